@@ -1,0 +1,215 @@
+"""The losses for picking one class of many: `cross_entropy` is `log_softmax`, then `nll_loss`.
+
+Scores have shape (C,), (N, C) or (N, C, ...) with the classes in dimension 1, which targets lack.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from minitorch.ops.autocasting import autocasts
+
+import minitorch
+from minitorch import Tensor
+from minitorch.core import backend
+from minitorch.core.state import settings
+from minitorch.core.tensor_base import wrap
+from minitorch.dispatch import primitive
+from minitorch.nn.functional import cuda_kernels
+from minitorch.nn.functional.checks import require_constant, require_floating
+from minitorch.nn.functional.reduction import checked_reduction, reduced
+
+__all__ = ["cross_entropy", "nll_loss"]
+
+
+@autocasts(cpu="float32", cuda="float32")
+def cross_entropy(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    size_average: bool | None = None,
+    ignore_index: int = -100,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    label_smoothing: float = 0.0,
+) -> Tensor:
+    """Minus the log of the probability that `softmax(input)` gives to the right class.
+
+    `input` is raw scores (logits). `target` is class numbers, or probabilities in the shape of `input`.
+    `label_smoothing` is the share of each target that is spread evenly over all the classes.
+    """
+    reduction = checked_reduction(size_average, reduce, reduction)
+    if label_smoothing > 1:
+        raise RuntimeError(f"label_smoothing must be between 0.0 and 1.0, but it is {label_smoothing}")
+    dim = 1 if input.ndim > 1 else 0
+    log_probs, classes = input.log_softmax(dim), input.size(dim)
+    soft_targets = target.shape == input.shape and (input.ndim > 1 or target.is_floating_point())
+    if soft_targets:
+        if not target.is_floating_point():
+            raise RuntimeError(
+                "a target in the shape of the input holds class probabilities, so it must be floating point, "
+                f"not {target.dtype}. For one-hot targets use target.float(), or target.argmax({dim})"
+            )
+        if ignore_index >= 0:
+            raise RuntimeError("ignore_index needs targets that are class numbers, not probabilities")
+        if label_smoothing > 0:
+            target = target * (1 - label_smoothing) + label_smoothing / classes
+        return reduced(-(_weighted(log_probs, weight) * target).sum(dim), reduction)
+
+    loss, total_weight = _checked_nll_loss(log_probs, target, weight, ignore_index, reduction)
+    if label_smoothing <= 0:
+        return loss
+    uniform = -_weighted(log_probs, weight).mean(dim)  # the loss if every class were equally right
+    uniform = uniform.masked_fill(target.reshape(uniform.shape) == ignore_index, 0)
+    if reduction != "none":
+        uniform = uniform.sum() / total_weight if reduction == "mean" else uniform.sum()
+    return (1 - label_smoothing) * loss + label_smoothing * uniform.to(loss.dtype)
+
+
+@autocasts(cpu="float32", cuda="float32")
+def nll_loss(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    size_average: bool | None = None,
+    ignore_index: int = -100,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """`-input[i, target[i]]`, where `input` is log-probabilities.
+
+    Each target counts as much as its class's `weight`, and not at all if it equals `ignore_index`.
+    """
+    reduction = checked_reduction(size_average, reduce, reduction)
+    return _checked_nll_loss(input, target, weight, ignore_index, reduction)[0]
+
+
+def _check_class_weights(input: Tensor, weight: Tensor) -> None:
+    classes = input.shape[1 if input.ndim > 1 else 0]
+    if weight.shape != (classes,):
+        raise RuntimeError(
+            f"the weight tensor needs one number for each of the {classes} classes, "
+            f"but its shape is {list(weight.shape)}"
+        )
+
+
+def _weighted(log_probs: Tensor, weight: Tensor | None) -> Tensor:
+    if weight is None:
+        return log_probs
+    _check_class_weights(log_probs, weight)
+    return log_probs * weight.view(len(weight), *[1] * (log_probs.ndim - 2))
+
+
+def _check_target_shape(input: Tensor, target: Tensor) -> None:
+    if input.ndim == 0:
+        raise ValueError("the input needs 1 or more dimensions, with a score for each class")
+    expected = (input.shape[0], *input.shape[2:]) if input.ndim > 1 else ()
+    if target.shape == expected or (input.ndim == 1 and target.shape == (1,)):
+        return
+    advice = f"For scores of shape {list(input.shape)} the target size must be {list(expected)}"
+    advice += f", not {list(target.shape)}"
+    if input.ndim > 2 and target.shape == input.shape[:-1]:
+        advice += ". The classes go in dimension 1: try input.flatten(0, -2) and target.flatten()"
+    if input.ndim > 1 and target.shape[:1] != input.shape[:1]:
+        raise ValueError(f"Expected input batch_size ({len(input)}) to match target batch_size. {advice}")
+    if input.ndim <= 2 and target.ndim > 1:
+        raise RuntimeError(
+            f"0D or 1D target tensor expected, not multi-target. {advice}: try target.squeeze(1)"
+        )
+    raise ValueError(advice) if input.ndim == 1 else RuntimeError(advice)
+
+
+def _checked_nll_loss(
+    input: Tensor, target: Tensor, weight: Tensor | None, ignore_index: int, reduction: str
+) -> tuple[Tensor, Tensor]:
+    _check_target_shape(input, target)
+    if target.dtype not in (minitorch.int64, minitorch.uint8):
+        raise RuntimeError(
+            f"expected scalar type Long for a target of class numbers, but found {target.dtype}: use "
+            "target.long(). (A target of probabilities must have the shape of the input.)"
+        )
+    require_floating("nll_loss", input)
+    if weight is not None:
+        require_constant("nll_loss", weight=weight)
+        _check_class_weights(input, weight)
+        if weight.dtype != input.dtype:
+            raise RuntimeError(f"expected scalar type {input.dtype} for the weight, but found {weight.dtype}")
+    if input.ndim == 1:
+        target = target.reshape(()).to(input.device)
+    return _nll_loss(input, target.long(), weight, ignore_index, reduction)
+
+
+def _three_dims(shape: tuple[int, ...]) -> tuple[int, int, int]:
+    """The kernels see every input as (samples, classes, positions)."""
+    return (1, shape[0], 1) if len(shape) == 1 else (shape[0], shape[1], math.prod(shape[2:]))
+
+
+def _picks(target: Tensor, weight: Any, shape: tuple[int, int, int], ignored: int) -> tuple[Any, Any, Any]:
+    """Which targets count, where their scores are, and their weights."""
+    xp, labels = backend.namespace(target.device), target._array.reshape(shape[0], shape[2])
+    counted = labels != ignored
+    labels = xp.where(counted, labels, 0)
+    backend.require((labels >= 0) & (labels < shape[1]), IndexError, _out_of_bounds(shape[1]))
+    places = xp.arange(shape[0])[:, None], labels, xp.arange(shape[2])
+    return counted, places, counted if weight is None else xp.where(counted, weight[labels], 0)
+
+
+def _out_of_bounds(classes: int) -> str:
+    return (
+        f"Target is out of bounds: the input has scores for {classes} classes, so each target must be from 0 "
+        f"to {classes - 1}, or ignore_index. Do the labels start at 1, or has the last layer too few outputs?"
+    )
+
+
+@primitive(
+    outputs=("result", "total_weight"),
+    input=lambda grad, target, weight, total_weight, input_shape, ignore_index, reduction: _nll_loss_backward(
+        grad, target, weight, total_weight, input_shape, ignore_index, reduction
+    ),
+)
+def _nll_loss(
+    input: Tensor, target: Tensor, weight: Tensor | None, ignore_index: int, reduction: str
+) -> tuple[Tensor, Tensor]:
+    xp, shape = backend.namespace(input.device), _three_dims(input.shape)
+    x = backend.widened(input._array).reshape(shape)
+    w = None if weight is None else backend.widened(weight._array)
+    if input.is_cuda and not settings.plain_kernels:
+        loss, total_weight, in_range = cuda_kernels.nll_forward(x, target._array, w, ignore_index, reduction)
+        backend.require(in_range, IndexError, _out_of_bounds(shape[1]))
+    else:
+        counted, places, weights = _picks(target, w, shape, ignore_index)
+        loss = xp.where(counted, -x[places] * weights, 0).reshape(target.shape)
+        total_weight = weights.sum(dtype=x.dtype)
+        if reduction != "none":
+            loss = loss.sum() / total_weight if reduction == "mean" else loss.sum()
+    return wrap(xp.asarray(loss), input.dtype), wrap(xp.asarray(total_weight))
+
+
+# The loss is linear in its input, so the derivative of its gradient is the loss again.
+@primitive(
+    upstream=lambda grad, target, weight, ignore_index, reduction: _nll_loss(
+        grad, target, weight, ignore_index, reduction
+    )[0]
+)
+def _nll_loss_backward(
+    upstream: Tensor,
+    target: Tensor,
+    weight: Tensor | None,
+    total_weight: Tensor,
+    size: tuple[int, ...],
+    ignore_index: int,
+    reduction: str,
+) -> Tensor:
+    xp, shape = backend.namespace(upstream.device), _three_dims(size)
+    dy, total = backend.widened(upstream._array), total_weight._array
+    w = None if weight is None else backend.widened(weight._array)
+    if upstream.is_cuda and not settings.plain_kernels:
+        dx = cuda_kernels.nll_backward(dy, target._array, w, total, shape, ignore_index, reduction)
+    else:
+        counted, places, weights = _picks(target, w, shape, ignore_index)
+        if reduction != "sum":
+            dy = dy / total if reduction == "mean" else dy.reshape(counted.shape)
+        dx = xp.zeros(shape, dy.dtype)
+        dx[places] = xp.where(counted, -dy * weights, 0)
+    return wrap(dx.reshape(size), upstream.dtype)

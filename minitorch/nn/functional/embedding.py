@@ -1,0 +1,123 @@
+"""Turning integers into vectors, like `embedding` and `one_hot` of `torch.nn.functional`.
+
+An embedding picks rows of a table, and its gradient adds rows into a table of zeros. Both are linear, and
+each is the derivative of the other.
+"""
+
+from __future__ import annotations
+
+import minitorch
+from minitorch import Tensor
+from minitorch.core import backend
+from minitorch.core.state import settings
+from minitorch.core.tensor_base import wrap
+from minitorch.dispatch import primitive
+
+__all__ = ["embedding", "one_hot"]
+
+
+def padding_row(padding_idx: int | None, rows: int) -> int | None:
+    """`padding_idx` counted from the start of the table."""
+    if padding_idx is None:
+        return None
+    if not -rows <= padding_idx < rows:
+        raise AssertionError(f"padding_idx must be within num_embeddings ({rows}), but it is {padding_idx}")
+    return padding_idx % rows
+
+
+def embedding(
+    input: Tensor,
+    weight: Tensor,
+    padding_idx: int | None = None,
+    max_norm: float | None = None,
+    norm_type: float = 2.0,
+    scale_grad_by_freq: bool = False,
+    sparse: bool = False,
+) -> Tensor:
+    """The rows of `weight` that `input` names: `weight[input]`.
+
+    The row `padding_idx` gets no gradient. Rows longer than `max_norm` are first shortened, in `weight`
+    itself. `scale_grad_by_freq` averages the gradients of a row's uses instead of adding them.
+    """
+    if sparse:
+        raise NotImplementedError("minitorch has no sparse tensors: use sparse=False, for a dense gradient")
+    if weight.ndim != 2:
+        raise RuntimeError(f"an embedding's weight must be 2-D, but its shape is {list(weight.shape)}")
+    if input.dtype not in (minitorch.int64, minitorch.int32):
+        raise RuntimeError(
+            f"an embedding's indices must have scalar type Long or Int, not {input.dtype}: use .long()"
+        )
+    padding_idx = padding_row(padding_idx, len(weight))
+    input = input if input.ndim else input.to(weight.device)  # like a number, it may come from the CPU
+    if max_norm is not None:
+        table, used = weight.detach(), input.reshape(-1).long()
+        rows = _embedding(table, used, None, False)
+        length = rows.norm(norm_type, 1, keepdim=True)
+        table.index_copy_(0, used, rows.where(length <= max_norm, rows * (max_norm / (length + 1e-7))))
+    return _embedding(weight, input, padding_idx, scale_grad_by_freq)
+
+
+def _weight_grad(
+    grad: Tensor,
+    indices: Tensor,
+    weight_shape: tuple[int, int],
+    padding_idx: int | None,
+    scale_grad_by_freq: bool,
+) -> Tensor:
+    indices = indices.reshape(-1)
+    grad = grad.reshape(len(indices), weight_shape[1])
+    if padding_idx is not None:
+        grad = grad.masked_fill((indices == padding_idx).unsqueeze(1), 0)
+    if scale_grad_by_freq:
+        uses = _add_rows(minitorch.ones(len(grad), 1, device=grad.device), indices, weight_shape[0])
+        grad = grad / _embedding(uses, indices, None, False)
+    if settings.plain_kernels:
+        return grad.new_zeros(weight_shape).index_add(0, indices, grad)
+    return _add_rows(grad, indices, weight_shape[0])
+
+
+@primitive(weight=_weight_grad)
+def _embedding(weight: Tensor, indices: Tensor, padding_idx: int | None, scale_grad_by_freq: bool) -> Tensor:
+    index, rows = indices._array, len(weight)
+    backend.require(
+        (index >= 0) & (index < rows),
+        IndexError,
+        f"index out of range in self: an embedding with num_embeddings={rows} takes indices 0 to {rows - 1}",
+    )
+    return wrap(weight._array.take(index, axis=0))
+
+
+@primitive(
+    node="EmbeddingDenseBackwardBackward0", rows=lambda grad, indices: _embedding(grad, indices, None, False)
+)
+def _add_rows(rows: Tensor, indices: Tensor, count: int) -> Tensor:
+    xp, values, width = backend.namespace(rows.device), backend.widened(rows._array), rows.shape[1]
+    table = xp.zeros((count, width), values.dtype)
+    if rows.is_cuda:
+        backend.add_at(table, indices._array, values)
+    else:  # NumPy's quick path is for one-dimensional arrays
+        places = indices._array.astype("int64")[:, None] * width + xp.arange(width)
+        backend.add_at(table.reshape(-1), places.reshape(-1), values.reshape(-1))
+    return wrap(table, rows.dtype)
+
+
+def one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
+    """Add a last dimension that is 1 at each element's class and 0 elsewhere.
+
+    With no `num_classes` it is one more than the largest class, which means waiting for a GPU.
+    """
+    if tensor.dtype is not minitorch.int64:
+        raise RuntimeError(f"one_hot takes an index tensor (LongTensor), not {tensor.dtype}: use .long()")
+    if tensor.numel() == 0 and num_classes <= 0:
+        raise RuntimeError(
+            "one_hot cannot infer the number of classes from an empty tensor: pass num_classes"
+        )
+    return _one_hot(tensor, int(tensor.max()) + 1 if num_classes == -1 else num_classes)
+
+
+@primitive()
+def _one_hot(tensor: Tensor, num_classes: int) -> Tensor:
+    xp, classes = backend.namespace(tensor.device), tensor._array
+    message = f"Class values must be non-negative and smaller than num_classes, which is {num_classes}"
+    backend.require((classes >= 0) & (classes < num_classes), RuntimeError, message)
+    return wrap(classes[..., None] == xp.arange(num_classes), minitorch.int64)

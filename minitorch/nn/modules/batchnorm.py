@@ -1,0 +1,120 @@
+"""Batch normalisation, like `torch.nn.modules.batchnorm`.
+
+In training each channel is normalised by the batch's own mean and variance, and running averages of both
+are kept in buffers. After `.eval()` those averages are used, so a sample no longer depends on its batch.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import minitorch
+from minitorch import Tensor
+from minitorch.nn import functional as F
+from minitorch.nn.modules.normalization import _Affine
+from minitorch.nn.parameter import Device, DType
+
+__all__ = ["BatchNorm1d", "BatchNorm2d", "BatchNorm3d"]
+
+
+class _NormBase(_Affine):
+    """What batch norm and instance norm share: per-channel parameters and running statistics."""
+
+    _version = 2  # checkpoints of version 1 have no `num_batches_tracked`
+    _ranks: tuple[int, ...]  # how many dimensions an input may have
+    running_mean: Tensor | None
+    running_var: Tensor | None
+    num_batches_tracked: Tensor | None
+
+    def __init__(
+        self,
+        num_features: int,
+        eps: float = 1e-5,
+        momentum: float | None = 0.1,
+        affine: bool = True,
+        track_running_stats: bool = True,
+        device: Device = None,
+        dtype: DType = None,
+        *,
+        bias: bool = True,
+    ) -> None:
+        super().__init__()
+        self.num_features = num_features
+        self.eps = eps
+        self.momentum = momentum
+        self.affine = affine
+        self.track_running_stats = track_running_stats
+        self._add_parameters((num_features,), device, dtype, weight=affine, bias=affine and bias)
+        statistics = {
+            "running_mean": minitorch.zeros(num_features, device=device, dtype=dtype),
+            "running_var": minitorch.ones(num_features, device=device, dtype=dtype),
+            "num_batches_tracked": minitorch.zeros((), device=device, dtype=minitorch.int64),
+        }
+        for name, start in statistics.items():
+            self.register_buffer(name, start if track_running_stats else None)
+        self.reset_parameters()
+
+    def reset_running_stats(self) -> None:
+        """Forget the batches seen so far."""
+        for buffer, start in (self.running_mean, 0), (self.running_var, 1), (self.num_batches_tracked, 0):
+            if self.track_running_stats and buffer is not None:
+                buffer.fill_(start)
+
+    def reset_parameters(self) -> None:
+        super().reset_parameters()
+        self.reset_running_stats()
+
+    def _check_input_dim(self, input: Tensor) -> None:
+        if input.ndim not in self._ranks:
+            raise ValueError(
+                f"{type(self).__name__} expected {' or '.join(f'{rank}D' for rank in self._ranks)} input "
+                f"(got {input.ndim}D input, of shape {list(input.shape)}). The dimensions are batch, "
+                "channels, then any positions; unsqueeze(0) makes a batch of one sample"
+            )
+
+    def _load_from_state_dict(
+        self, state_dict: dict[str, Any], prefix: str, local_metadata: dict[str, Any], *rest: Any
+    ) -> None:
+        if local_metadata.get("version", 1) < 2 and self.num_batches_tracked is not None:
+            state_dict.setdefault(prefix + "num_batches_tracked", self.num_batches_tracked)
+        super()._load_from_state_dict(state_dict, prefix, local_metadata, *rest)
+
+    def extra_repr(self) -> str:
+        return (
+            f"{self.num_features}, eps={self.eps}, momentum={self.momentum}, affine={self.affine}, "
+            f"bias={self.bias is not None}, track_running_stats={self.track_running_stats}"
+        )
+
+
+class _BatchNorm(_NormBase):
+    """Batch norm of any rank. With `momentum=None` the running statistics weigh all batches alike."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        self._check_input_dim(input)
+        mean, var, momentum = self.running_mean, self.running_var, self.momentum
+        if self.training and not self.track_running_stats:
+            mean = var = None
+        elif self.training and self.num_batches_tracked is not None:
+            self.num_batches_tracked.add_(1)
+            if momentum is None:
+                momentum = 1 / int(self.num_batches_tracked)
+        from_batch = self.training or mean is None
+        return F.batch_norm(input, mean, var, self.weight, self.bias, from_batch, momentum or 0.0, self.eps)
+
+
+class BatchNorm1d(_BatchNorm):
+    """Batch norm of an (N, C) or (N, C, L) input."""
+
+    _ranks = (2, 3)
+
+
+class BatchNorm2d(_BatchNorm):
+    """Batch norm of an (N, C, H, W) input."""
+
+    _ranks = (4,)
+
+
+class BatchNorm3d(_BatchNorm):
+    """Batch norm of an (N, C, D, H, W) input."""
+
+    _ranks = (5,)
