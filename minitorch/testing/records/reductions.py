@@ -1,0 +1,147 @@
+"""Records of the ops that reduce, scan, sort or count along dimensions."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from minitorch.testing.cases import FLOATS, INTEGERS, Call, Name, TensorSpec, call
+from minitorch.testing.draw import Draw
+from minitorch.testing.records import Op, Record, Sample
+
+_MOSTLY_FLOATS = (*FLOATS, "int64")  # for ops that refuse integers
+
+
+def _dtype(d: Draw) -> dict[str, Any]:
+    return {"dtype": Name(d.choice("float64", "float32"))} if d.integer(0, 3) == 3 else {}
+
+
+def _where_to_reduce(d: Draw, x: TensorSpec, several: bool = True) -> dict[str, Any]:
+    """The whole tensor, one dimension, or several."""
+    options: list[Any] = [None, d.dim(x), *[d.dims(x)] * several]
+    dim = d.choice(*options)
+    return {} if dim is None else {"dim": dim, **d.some(keepdim=True)}
+
+
+def reduction(several: bool = True, dtype: bool = False, **optional: Any) -> Sample:
+    """A tensor, the dimensions to reduce, and some of the `optional` keywords."""
+
+    def sample(d: Draw) -> Call:
+        x = d.tensor()
+        return call(
+            x, **_where_to_reduce(d, x, several), **(_dtype(d) if dtype else {}), **d.some(**optional)
+        )
+
+    return sample
+
+
+def along(dtype: bool = False, **optional: Any) -> Sample:
+    """A tensor and the one dimension to work along."""
+
+    def sample(d: Draw) -> Call:
+        x = d.tensor()
+        return call(x, dim=d.dim(x), **(_dtype(d) if dtype else {}), **d.some(**optional))
+
+    return sample
+
+
+def _over_dims(d: Draw) -> Call:
+    x = d.tensor()
+    return call(x, d.choice(d.dim(x), d.dims(x)), **d.some(keepdim=True))
+
+
+def _spread(d: Draw) -> Call:
+    x = d.tensor()
+    correction: dict[str, Any] = d.choice({}, {"unbiased": False}, {"correction": 0}, {"correction": 2})
+    return call(x, **_where_to_reduce(d, x), **correction)
+
+
+def _norm(d: Draw) -> Call:
+    x = d.tensor()
+    return call(x, d.choice(2, 1, 3, 0.5, 0, math.inf, -math.inf, -1), **_where_to_reduce(d, x))
+
+
+def _linalg_norm(d: Draw) -> Call:
+    rank = d.integer(1, 2)
+    orders = (None, 1, -1, math.inf, -math.inf, *((2, 0, 3) if rank == 1 else ("fro",)))
+    x = d.tensor(d.shape(rank, 3, min_side=1))
+    dim = d.choice(tuple(d.permutation(range(x.ndim))[:rank]), *[None] * (x.ndim == rank))
+    return call(x, d.choice(*orders), dim, **d.some(keepdim=True))
+
+
+def _without_ties(d: Draw, **optional: Any) -> Call:
+    """Torch does not say which of several equal elements these ops pick."""
+    x = d.tensor(d.shape(max_dims=3), distinct=True)
+    return call(x, dim=d.dim(x), **d.some(**optional))
+
+
+def _topk(d: Draw) -> Call:
+    sample = _without_ties(d, largest=False)
+    return call(*sample.args, d.choice(1, 1, 2, 0, 3), **sample.kwargs)
+
+
+def _stable_sort(d: Draw) -> Call:
+    x = d.tensor()
+    return call(x, stable=True, **d.some(dim=d.dim(x), descending=True))
+
+
+def _unique(d: Draw) -> Call:
+    x = d.tensor(d.shape(max_dims=3))
+    return call(x, **d.some(return_inverse=True, return_counts=True, dim=d.dim(x)))
+
+
+def _bincount(d: Draw) -> Call:
+    shape = d.shape() if d.rarely() else (d.side(0, 8),)
+    weights = d.maybe(d.tensor(shape, d.choice("float32", "float64", "int64"), grad=False))
+    return call(d.tensor(shape, low=-d.rarely(), high=5), weights, **d.some(minlength=4))
+
+
+def _count_nonzero(d: Draw) -> Call:
+    x = d.tensor()
+    return call(x, **d.some(dim=d.choice(d.dim(x), d.dims(x))))
+
+
+def _top_values(library: Any, x: Any, k: int, largest: bool) -> Any:
+    return library.topk(x, min(k, x.shape[-1]), largest=largest).values
+
+
+RECORDS: list[Record] = [
+    Op("sum", reduction(dtype=True)),
+    Op("mean", reduction(dtype=True), dtypes=_MOSTLY_FLOATS),
+    Op("prod", reduction(several=False, dtype=True)),
+    Op("var", _spread, dtypes=_MOSTLY_FLOATS),
+    Op("std", _spread, dtypes=_MOSTLY_FLOATS),
+    Op("max", reduction(several=False), extremes=True),
+    Op("min", reduction(several=False), extremes=True),
+    Op("amax", reduction(), extremes=True),
+    Op("amin", reduction(), extremes=True),
+    Op("argmax", reduction(several=False), extremes=True),
+    Op("argmin", reduction(several=False), extremes=True),
+    Op("median", lambda d: call(d.tensor()), extremes=True),
+    Op("median", lambda d: _without_ties(d, keepdim=True)),
+    Op("norm", _norm, dtypes=_MOSTLY_FLOATS),
+    Op("norm", reduction(p="fro"), dtypes=_MOSTLY_FLOATS),
+    Op("linalg.norm", _linalg_norm),
+    Op("linalg.norm", lambda d: call(d.tensor(), **d.some(keepdim=True))),
+    Op("all", reduction()),
+    Op("any", reduction()),
+    Op("count_nonzero", _count_nonzero),
+    Op("logsumexp", _over_dims, extremes=True),
+    Op("softmax", along(dtype=True), dtypes=_MOSTLY_FLOATS, extremes=True),
+    Op("log_softmax", along(dtype=True), dtypes=_MOSTLY_FLOATS, extremes=True),
+    Op("cumsum", along(dtype=True)),
+    Op("cumprod", along(dtype=True)),
+    Op("sort", _stable_sort, extremes=True),
+    Op("sort", lambda d: _without_ties(d, descending=True)),
+    Op("argsort", _stable_sort, extremes=True),
+    Op("topk", _topk),
+    Op(
+        "topk",
+        lambda d: call(d.tensor(d.shape(1)), d.integer(1, 4), d.boolean()),
+        run=_top_values,
+        order=0,
+        extremes=True,
+    ),
+    Op("unique", _unique, specials=False, order=0),
+    Op("bincount", _bincount, dtypes=INTEGERS),
+]

@@ -1,0 +1,86 @@
+"""Hypothesis strategies for shapes, dtypes and minitorch tensors in every memory layout."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from hypothesis import strategies as st
+
+import minitorch
+from minitorch.testing.adapters import TorchLike
+from minitorch.testing.cases import FLOATS, Shape, TensorSpec, contiguous_strides, rounded, span
+from minitorch.testing.draw import Draw, special_values
+
+__all__ = ["dtypes", "shapes", "tensors"]
+
+
+def shapes(
+    min_dims: int = 0, max_dims: int = 3, min_side: int = 0, max_side: int = 4
+) -> st.SearchStrategy[Shape]:
+    """Shapes, 0-d and empty ones among them. Wrap this in `st.shared` to give several tensors one shape."""
+    if not (0 <= min_dims <= max_dims and 0 <= min_side <= max_side):
+        raise ValueError("shapes() needs 0 <= min_dims <= max_dims and 0 <= min_side <= max_side")
+    # An empty tensor has no values to get wrong, so a side of 0 comes last and seldom.
+    sides = st.sampled_from([*range(max(min_side, 1), max_side + 1)] * 3 + [0] * (min_side == 0))
+    return st.lists(sides, min_size=min_dims, max_size=max_dims).map(tuple)
+
+
+def dtypes(*, half: bool = False, integers: bool = False) -> st.SearchStrategy[minitorch.dtype]:
+    """float32 and float64; with `half`, float16 and bfloat16; with `integers`, the integer types and bool."""
+    options = [minitorch.float32, minitorch.float64] + [minitorch.float16, minitorch.bfloat16] * half
+    if integers:
+        options += [
+            minitorch.int64,
+            minitorch.int32,
+            minitorch.int16,
+            minitorch.int8,
+            minitorch.uint8,
+            minitorch.bool,
+        ]
+    return st.sampled_from(options)
+
+
+@st.composite
+def tensors(
+    draw: st.DrawFn,
+    shape: Sequence[int] | st.SearchStrategy[Shape] | None = None,
+    dtype: minitorch.dtype | st.SearchStrategy[minitorch.dtype] | None = None,
+    *,
+    low: float = -4,
+    high: float = 4,
+    specials: bool = False,
+    contiguous: bool = False,
+    device: str = "cpu",
+) -> minitorch.Tensor:
+    """Tensors with values from `low` to `high`, ties and zeros among them, permuted, sliced or expanded.
+
+    `specials` adds NaN, infinities and the dtype's extremes. Without a `dtype`, all the tensors of one
+    example are float32 or all are float64.
+    """
+    if not -math.inf < low <= high < math.inf:
+        raise ValueError(f"tensors() needs finite bounds with low <= high, but got low={low} and high={high}")
+    shape = shapes() if shape is None else shape
+    dtype = st.shared(dtypes(), key="minitorch.testing") if dtype is None else dtype
+    sides = tuple(draw(shape) if isinstance(shape, st.SearchStrategy) else shape)
+    name = str(draw(dtype) if isinstance(dtype, st.SearchStrategy) else dtype).rpartition(".")[2]
+    d = Draw(lambda limit: draw(st.integers(0, limit - 1)))
+    strides, offset = (contiguous_strides(sides), 0) if contiguous else d.layout(sides)
+    count = offset + span(sides, strides)
+    values = draw(st.lists(_elements(name, low, high, specials), min_size=count, max_size=count))
+    spec = TensorSpec(rounded(values, name), name, sides, strides, offset)
+    tensor: minitorch.Tensor = TorchLike("minitorch", device).build(spec, requires_grad=False)
+    return tensor
+
+
+def _elements(dtype: str, low: float, high: float, specials: bool) -> st.SearchStrategy[Any]:
+    if dtype == "bool":
+        return st.booleans()
+    first, last = max(math.ceil(low), 0) if dtype == "uint8" else math.ceil(low), math.floor(high)
+    options: list[st.SearchStrategy[Any]] = [st.integers(first, last)] if first <= last else []
+    if dtype in FLOATS:  # `st.floats` favours numbers like 1e-308, at which any two formulas differ
+        options.append(st.integers(0, 1000).map(lambda step: min(low + (high - low) * step / 1000, high)))
+    if specials:
+        options.append(st.sampled_from(special_values(dtype)))
+    return st.one_of(options)

@@ -1,0 +1,63 @@
+"""Options and fixtures of the whole suite: the devices, the slow tests, and how hard Hypothesis searches."""
+
+import pytest
+import torch
+from hypothesis import HealthCheck, settings
+
+DEFAULT_EXAMPLES = 25
+DEEP_EXAMPLES = 1000
+
+
+def pytest_addoption(parser):
+    parser.addoption("--slow", action="store_true", help="also run the tests marked slow")
+    parser.addoption("--deep", action="store_true", help="a long, unseeded search, with the slow tests")
+    parser.addoption("--examples", type=int, help="the size of each Hypothesis search")
+    parser.addoption(
+        "--subject",
+        choices=["minitorch", "torch"],
+        default="minitorch",
+        help="the library that the records test; torch against itself tries out a new record",
+    )
+
+
+def pytest_configure(config):
+    deep = config.getoption("--deep")
+    settings.register_profile(
+        "parity",
+        max_examples=config.getoption("--examples") or (DEEP_EXAMPLES if deep else DEFAULT_EXAMPLES),
+        derandomize=not deep,
+        database=None,
+        print_blob=deep,
+        report_multiple_bugs=False,
+        # Deadlines and health checks look at the clock, so a busy machine would fail them.
+        deadline=None,
+        suppress_health_check=list(HealthCheck),
+    )
+    settings.load_profile("parity")
+    torch.set_num_threads(1)  # the tensors are tiny, and the order of a sum should not depend on the machine
+    # The oracle must compute float32 in float32; on a GPU it would otherwise round to TF32 in convolutions.
+    torch.backends.cudnn.allow_tf32 = False
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("--slow") or config.getoption("--deep"):
+        return
+    config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("slow")])
+    items[:] = [item for item in items if not item.get_closest_marker("slow")]
+
+
+@pytest.fixture(scope="session", params=["cpu", "cuda"])
+def device(request):
+    """Where minitorch runs."""
+    if request.param == "cuda":
+        import minitorch
+
+        if not minitorch.cuda.is_available():
+            pytest.skip("no CUDA device: these tests need CuPy and an NVIDIA GPU")
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def oracle_device(device):
+    """Where torch runs: on CUDA beside minitorch if it can, else on the CPU."""
+    return "cuda" if device == "cuda" and torch.cuda.is_available() else "cpu"
