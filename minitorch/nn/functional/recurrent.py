@@ -1,0 +1,186 @@
+"""The equations of the recurrent layers, and the loop that runs them over time. PyTorch has them in C++.
+
+A *step* maps the input's contribution and the old state to the new state: (h,), or an LSTM's (h, c).
+Layers work on packed rows (see `nn/utils/rnn.py`); a padded batch is the case of equal batch sizes.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import minitorch
+from minitorch import Tensor
+from minitorch.core import backend
+from minitorch.core.state import settings, using
+from minitorch.core.tensor_base import wrap
+from minitorch.dispatch import primitive
+from minitorch.nn.functional import lstm_kernels
+from minitorch.nn.functional.linear import linear
+from minitorch.nn.functional.through_plain import gradients_through_plain
+
+State = tuple[Tensor, ...]
+Sizes = tuple[int, ...]
+
+
+class Weights(NamedTuple):
+    """The parameters of one layer in one direction: input to hidden, hidden to hidden, and the projection."""
+
+    weight_ih: Tensor
+    weight_hh: Tensor
+    bias_ih: Tensor | None = None
+    bias_hh: Tensor | None = None
+    weight_hr: Tensor | None = None
+
+
+def _tanh_step(from_input: Tensor, from_state: Tensor, state: State) -> State:
+    return ((from_input + from_state).tanh(),)
+
+
+def _relu_step(from_input: Tensor, from_state: Tensor, state: State) -> State:
+    return ((from_input + from_state).relu(),)
+
+
+def _gru_step(from_input: Tensor, from_state: Tensor, state: State) -> State:
+    input_reset, input_update, input_new = from_input.chunk(3, -1)
+    state_reset, state_update, state_new = from_state.chunk(3, -1)
+    reset, update = (input_reset + state_reset).sigmoid(), (input_update + state_update).sigmoid()
+    new = (input_new + reset * state_new).tanh()
+    return (new + update * (state[0] - new),)
+
+
+def _lstm_step(from_input: Tensor, from_state: Tensor, state: State) -> State:
+    write, keep, content, read = (from_input + from_state).chunk(4, -1)
+    c = keep.sigmoid() * state[1] + write.sigmoid() * content.tanh()
+    return read.sigmoid() * c.tanh(), c
+
+
+_STEPS: dict[str, Callable[[Tensor, Tensor, State], State]] = {
+    "RNN_TANH": _tanh_step,
+    "RNN_RELU": _relu_step,
+    "GRU": _gru_step,
+    "LSTM": _lstm_step,
+}
+
+
+def _autocast(state: State, on_cpu: bool = False) -> State:
+    """Under autocast, `linear` lowers the products. On CUDA torch lowers the state too."""
+    where = state[0].device.type
+    if not minitorch.is_autocast_enabled(where) or (where == "cpu" and not on_cpu):
+        return state
+    lower = minitorch.get_autocast_dtype(where)
+    return tuple(part if part.dtype == minitorch.float64 else part.to(lower) for part in state)
+
+
+def recurrent_cell(mode: str, input: Tensor, state: State, weights: Weights) -> State:
+    """One time step."""
+    from_input = linear(input, weights.weight_ih, weights.bias_ih)
+    return _STEPS[mode](from_input, linear(state[0], weights.weight_hh, weights.bias_hh), _autocast(state))
+
+
+def recurrent_layer(
+    mode: str, input: Tensor, state: State, weights: Weights, batch_sizes: Sizes, reverse: bool
+) -> tuple[Tensor, State]:
+    """Run one layer over packed rows. Return its h for each row, and each sequence's last state."""
+    weight_ih, weight_hh, bias_ih, bias_hh, projection = weights
+    is_basic_lstm = mode == "LSTM" and projection is None
+    state = _autocast(state, on_cpu=is_basic_lstm)
+    if settings.plain_kernels or not is_basic_lstm or input.numel() == 0:
+        from_input = linear(input, weight_ih, bias_ih)
+        output, *last = plain_layer(
+            mode, from_input, state, weight_hh, batch_sizes, reverse, bias_hh, projection
+        )
+        return output, tuple(last)
+
+    from_input = linear(input, weight_ih, None if bias_ih is None or bias_hh is None else bias_ih + bias_hh)
+    dtype, wide = from_input.dtype, minitorch.promote_types(from_input.dtype, minitorch.float32)
+    if any(part.dtype != dtype for part in state):
+        raise RuntimeError(f"The hidden state and the input must have the same dtype, {dtype}: use .to()")
+    from_input, h, c, weight_hh = (tensor.to(wide) for tensor in (from_input, *state, weight_hh))
+    output, h, c, _, _ = _fused_lstm(from_input, h, c, weight_hh, batch_sizes, reverse)
+    return output.to(dtype), (h.to(dtype), c.to(dtype))
+
+
+def plain_layer(
+    mode: str,
+    from_input: Tensor,
+    state: State,
+    weight_hh: Tensor,
+    batch_sizes: Sizes,
+    reverse: bool,
+    bias_hh: Tensor | None = None,
+    projection: Tensor | None = None,
+) -> tuple[Tensor, ...]:
+    """The loop over time, in tensor ops. It returns the outputs, followed by the parts of the last state."""
+    order = slice(None, None, -1 if reverse else 1)
+    outputs = []
+    for rows in from_input.split(batch_sizes)[order]:
+        # Sequences that have ended, or in reverse have yet to begin, are at the bottom and keep their state.
+        running, all_run = len(rows), len(rows) == len(state[0])
+        old = state if all_run else tuple(part[:running] for part in state)
+        new = _STEPS[mode](rows, linear(old[0], weight_hh, bias_hh), old)
+        if projection is not None:
+            new = (linear(new[0], projection), *new[1:])
+        outputs.append(new[0])
+        state = (
+            new if all_run else tuple(minitorch.cat([top, part[running:]]) for top, part in zip(new, state))
+        )
+    return minitorch.cat(outputs[order]), *state
+
+
+def _fused_lstm_grads(
+    grads: Sequence[Tensor | None],
+    needs: Sequence[bool],
+    from_input: Tensor,
+    h: Tensor,
+    c: Tensor,
+    weight_hh: Tensor,
+    batch_sizes: Sizes,
+    reverse: bool,
+    gates: Tensor,
+    history: Tensor,
+) -> tuple[Tensor | None, ...]:
+    def plain(from_input: Tensor, h: Tensor, c: Tensor, weight_hh: Tensor) -> tuple[Tensor, ...]:
+        return plain_layer("LSTM", from_input, (h, c), weight_hh, batch_sizes, reverse)
+
+    if minitorch.is_grad_enabled():
+        return gradients_through_plain(plain, (from_input, h, c, weight_hh), grads, needs)
+    shapes = (history.shape[1:], h.shape, c.shape)
+    grad_output, grad_h, grad_c = (h.new_zeros(shape) if g is None else g for g, shape in zip(grads, shapes))
+    grad_gates, grad_h, grad_c = _fused_lstm_backward(
+        grad_output, grad_h, grad_c, gates, history, weight_hh, batch_sizes, reverse
+    )
+    with using(autocast={}):
+        return grad_gates, grad_h, grad_c, grad_gates.t().mm(history[0]) if needs[3] else None
+
+
+@primitive(
+    outputs=("result", "last_h", "last_c", "gates", "history"),
+    differentiable=3,
+    from_input=_fused_lstm_grads,
+    h=_fused_lstm_grads,
+    c=_fused_lstm_grads,
+    weight_hh=_fused_lstm_grads,
+)
+def _fused_lstm(
+    from_input: Tensor, h: Tensor, c: Tensor, weight_hh: Tensor, batch_sizes: Sizes, reverse: bool
+) -> tuple[Tensor, ...]:
+    arrays = from_input._array, h._array, c._array, weight_hh._array
+    return tuple(map(wrap, lstm_kernels.forward(backend.namespace(h.device), *arrays, batch_sizes, reverse)))
+
+
+@primitive()
+def _fused_lstm_backward(
+    grad_output: Tensor,
+    grad_h: Tensor,
+    grad_c: Tensor,
+    gates: Tensor,
+    history: Tensor,
+    weight_hh: Tensor,
+    batch_sizes: Sizes,
+    reverse: bool,
+) -> tuple[Tensor, ...]:
+    arrays = grad_output._array, grad_h._array, grad_c._array, gates._array, history._array, weight_hh._array
+    return tuple(
+        map(wrap, lstm_kernels.backward(backend.namespace(gates.device), *arrays, batch_sizes, reverse))
+    )
