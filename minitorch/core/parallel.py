@@ -1,0 +1,48 @@
+"""Splitting a kernel's loop among threads, like `at::parallel_for`.
+
+NumPy runs everything but matrix products on one core. It does release the interpreter's lock while it
+works, so a kernel that loops over independent pieces can give each core a share of them.
+"""
+
+from __future__ import annotations
+
+import contextvars
+import functools
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+Piece = TypeVar("Piece")
+Result = TypeVar("Result")
+
+_MAX_THREADS = 8  # with more, they mostly queue for the interpreter's lock
+_cores_taken = threading.Lock()
+
+
+@functools.cache
+def _blas() -> Any:
+    import threadpoolctl
+
+    return threadpoolctl.ThreadpoolController().select(user_api="blas")
+
+
+def in_shares(work: Callable[[Sequence[Piece]], Result], pieces: Sequence[Piece]) -> list[Result]:
+    """Deal `pieces` into one share per thread, and return `work(share)` for each.
+
+    We take as many threads as BLAS may use, and hold BLAS to one meanwhile. The shares depend on that
+    number alone, so sums over them are repeatable. No thread outlives the call, so `fork` stays safe.
+    """
+    if len(pieces) < 2:
+        return [work(pieces)]
+    from concurrent.futures import ThreadPoolExecutor
+
+    with _cores_taken:  # BLAS's limit belongs to the whole process
+        allowed = min((library.num_threads for library in _blas().lib_controllers), default=1)
+        count = min(allowed, len(pieces), _MAX_THREADS)
+        if count > 1:
+            own, *others = (pieces[first::count] for first in range(count))
+            with _blas().limit(limits=1), ThreadPoolExecutor(count - 1) as pool:
+                # The context carries NumPy's error state, which silences its warnings.
+                futures = [pool.submit(contextvars.copy_context().run, work, share) for share in others]
+                return [work(own), *(future.result() for future in futures)]
+    return [work(pieces)]

@@ -1,0 +1,214 @@
+"""Convolution's three products on arrays: first plainly, then tuned.
+
+With the windows laid out as columns (see `_windows.py`), each is one matrix product per group:
+
+    forward       outputs = weight @ columns
+    transposed    columns = weight.T @ outputs
+    for_weight    weight  = outputs @ columns.T
+
+`images` is (N, C, *size), `outputs` is (N, O, *positions) and `weight` is (O, C / groups, *kernel).
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+import operator
+from collections.abc import Sequence
+
+import numpy as np
+
+from minitorch.core import backend
+from minitorch.core.backend import Array
+from minitorch.core.parallel import in_shares
+from minitorch.nn.functional._windows import Ints, Window, col2im, im2col, unframe
+
+
+def _by_group(array: Array, groups: int) -> Array:
+    """(groups * rows, ...) as a stack of matrices, (groups, rows, the rest)."""
+    return array.reshape(groups, len(array) // groups, math.prod(array.shape[1:]))
+
+
+def _as_matrices(outputs: Array, groups: int) -> Array:
+    """(N, O, *positions) as (groups, O / groups, N * positions)."""
+    return _by_group(outputs.swapaxes(0, 1), groups)
+
+
+def _as_outputs(matrices: Array, count: int, positions: Ints) -> Array:
+    """The inverse of `_as_matrices`."""
+    return matrices.reshape(len(matrices) * matrices.shape[1], count, *positions).swapaxes(0, 1)
+
+
+def _product(left: Array, right: Array) -> Array:
+    # CuPy copies a transposed stack of matrices, but hands a single one to cuBLAS as it lies.
+    return backend.matmul(left[0], right[0])[None] if len(left) == 1 else backend.matmul(left, right)
+
+
+def forward(images: Array, weight: Array, window: Window, groups: int) -> Array:
+    columns = _by_group(im2col(images, window), groups)
+    return _as_outputs(_product(_by_group(weight, groups), columns), len(images), window.positions)
+
+
+def transposed(outputs: Array, weight: Array, window: Window, groups: int) -> Array:
+    columns = _product(_by_group(weight, groups).swapaxes(1, 2), _as_matrices(outputs, groups))
+    return col2im(columns.reshape(groups * columns.shape[1], columns.shape[2]), window, len(outputs))
+
+
+def for_weight(images: Array, outputs: Array, window: Window, groups: int) -> Array:
+    columns = _by_group(im2col(images, window), groups)
+    weight = _product(_as_matrices(outputs, groups), columns.swapaxes(1, 2))
+    return weight.reshape(outputs.shape[1], images.shape[1] // groups, *window.kernel)
+
+
+# Note [Tiled convolution]
+# The columns are many times the size of the images. So the tuned kernels build them one tile at a time:
+# small enough to be still in the cache when the product reads them, and a share of the tiles per core.
+# On a GPU the tiles only bound the memory, and are large, to keep the launches few.
+
+CPU_TILE_BYTES = 1 << 20
+CUDA_TILE_BYTES = 1 << 29
+MIN_TILE_COLUMNS = 256  # BLAS repacks the weight for each product, which narrower tiles do not repay
+
+Tile = tuple[slice, slice]  # some images, and some rows of the window's positions
+
+
+def _tiles(images: Array, window: Window, split_rows: bool = True) -> list[Tile]:
+    budget = CPU_TILE_BYTES if isinstance(images, np.ndarray) else CUDA_TILE_BYTES
+    column_bytes = images.shape[1] * math.prod(window.kernel) * images.itemsize
+    columns = max(budget // column_bytes, MIN_TILE_COLUMNS)
+    height, per_image = window.positions[0], math.prod(window.positions)
+    count = max(columns // per_image, 1)
+    rows = math.ceil(height / max(per_image // columns, 1)) if split_rows else height
+    return [
+        (slice(first, first + count), slice(top, min(top + rows, height)))
+        for first in range(0, len(images), count)
+        for top in range(0, height, rows)
+    ]
+
+
+def sweep(
+    images: Array,
+    window: Window,
+    groups: int,
+    *,
+    weight: Array | None = None,
+    bias: Array | None = None,
+    outputs: Array | None = None,
+) -> tuple[Array, Array]:
+    """Tiled `forward` (plus bias) if given `weight`, and `for_weight` if given `outputs`.
+
+    Both read the same columns, so asking for both builds them once. What was not asked for is None.
+    """
+    on_cpu = isinstance(images, np.ndarray)
+    result = None
+    if weight is not None:
+        result = np.empty_like(images, shape=(len(images), len(weight), *window.positions), order="C")
+        weight = _by_group(weight, groups)
+
+    def work(tiles: Sequence[Tile]) -> Array:
+        total = None
+        for some, rows in tiles:
+            columns = _by_group(im2col(images[some], window.rows(rows.start, rows.stop)), groups)
+            if result is not None:
+                _write_product(weight, columns, bias, result[some, :, rows])
+            if outputs is not None:
+                part = _product_for_weight(columns, outputs[some, :, rows])
+                total = part if total is None else operator.iadd(total, part)
+        return total
+
+    tiles = _tiles(images, window)
+    totals = in_shares(work, tiles) if on_cpu else [work(tiles)]
+    if outputs is None:
+        return result, None
+    total = functools.reduce(operator.iadd, totals)
+    return result, total.swapaxes(1, 2).reshape(outputs.shape[1], -1, *window.kernel)
+
+
+def _image_by_image(columns: Array, outputs: Array) -> tuple[Array, Array] | None:
+    """Both as stacks of (N, groups) matrices, if they are wide enough for a product per image to pay.
+
+    Then BLAS can read and write `outputs` where they lie, which saves a transposing copy.
+    """
+    count, positions = len(outputs), math.prod(outputs.shape[2:])
+    if not isinstance(columns, np.ndarray) or positions < MIN_TILE_COLUMNS:
+        return None
+    stacked = columns.reshape(*columns.shape[:2], count, positions).transpose(2, 0, 1, 3)
+    return stacked, outputs.reshape(count, len(columns), -1, positions)
+
+
+def _write_product(weight: Array, columns: Array, bias: Array | None, outputs: Array) -> None:
+    if stacks := _image_by_image(columns, outputs):
+        product = outputs
+        np.matmul(weight, stacks[0], out=stacks[1])
+    else:
+        product = _as_outputs(_product(weight, columns), len(outputs), outputs.shape[2:])
+    if bias is not None:
+        np.add(product, bias, out=outputs)
+    elif product is not outputs:
+        outputs[...] = product
+
+
+def _product_for_weight(columns: Array, outputs: Array) -> Array:
+    """The transpose of `outputs @ columns.T`, which BLAS computes up to half as fast again."""
+    if len(outputs) > 1 and (stacks := _image_by_image(columns, outputs)):
+        return np.matmul(stacks[0], stacks[1].swapaxes(2, 3)).sum(0)
+    return _product(columns, _as_matrices(outputs, len(columns)).swapaxes(1, 2))
+
+
+def _mirrored(weight: Array, groups: int) -> Array:
+    """The weight of the convolution that runs the other way: taps reversed, channels swapped."""
+    outputs, channels, *kernel = weight.shape
+    swapped = weight.reshape(groups, outputs // groups, channels, -1)[..., ::-1].swapaxes(1, 2)
+    return swapped.copy().reshape(groups * channels, -1, *kernel)
+
+
+def _transposed_by_phases(outputs: Array, weight: Array, window: Window, groups: int, images: Array) -> None:
+    """`transposed` into `images`, with col2im's additions made contiguous, which NumPy needs to be fast.
+
+    With a stride of 2, a tap adds only to the even elements or only to the odd ones, so we keep these
+    *phases* apart. And with spare zeros after each row, moving by a tap is one shift of flat memory.
+    """
+    count, channels = images.shape[:2]
+    offsets = np.indices(window.kernel).reshape(len(window.kernel), -1).T * window.dilation
+    shifts, phase_of_tap = np.divmod(offsets, window.stride)
+    grid = tuple(shifts[-1] + window.positions)
+    spaced = np.zeros((len(weight), count, *grid), outputs.dtype)
+    spaced[..., *map(slice, window.positions)] = outputs.swapaxes(0, 1)
+    by_tap = weight.reshape(groups, len(weight) // groups, -1, len(offsets)).transpose(3, 0, 2, 1).copy()
+
+    phases = np.zeros((*window.stride, channels * count * math.prod(grid)), outputs.dtype)
+    for matrix, phase, shift in zip(by_tap, phase_of_tap, np.ravel_multi_index(shifts.T, grid), strict=True):
+        target = phases[*phase, shift:]
+        target += np.matmul(matrix, _by_group(spaced, groups)).ravel()[: len(target)]
+
+    frame = np.empty((channels, count, *np.multiply(grid, window.stride)), outputs.dtype)
+    for phase in np.ndindex(window.stride):
+        every_nth = map(slice, phase, frame.shape[2:], window.stride)
+        frame[..., *every_nth] = phases[phase].reshape(channels, count, *grid)
+    unframe(frame.swapaxes(0, 1), window, images)
+
+
+def tiled_transposed(
+    outputs: Array, weight: Array, window: Window, groups: int, images: Array | None = None
+) -> tuple[Array, Array]:
+    """Tiled `transposed`, and `for_weight` too if given `images`: all of a convolution's backward pass."""
+    channels = weight.shape[1] * groups
+    if max(window.stride) == 1 and len(weight) <= 2 * channels:
+        # This is a convolution with the mirrored weight, whose columns serve the weight's gradient too.
+        mirrored = _mirrored(weight, groups)
+        result, total = sweep(outputs, window.reversed(), groups, weight=mirrored, outputs=images)
+        return result, None if images is None else _mirrored(total, groups)
+
+    result = np.zeros_like(outputs, shape=(len(outputs), channels, *window.size), order="C")
+
+    def work(tiles: Sequence[Tile]) -> None:
+        for some, _ in tiles:
+            _transposed_by_phases(outputs[some], weight, window, groups, result[some])
+
+    tiles = _tiles(result, window, split_rows=False)  # neighbouring rows add to the same elements
+    if isinstance(result, np.ndarray):
+        in_shares(work, tiles)
+    else:
+        for some, _ in tiles:
+            result[some] = transposed(outputs[some], weight, window, groups)
+    return result, None if images is None else sweep(images, window, groups, outputs=outputs)[1]

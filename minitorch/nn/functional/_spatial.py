@@ -1,0 +1,85 @@
+"""What the ops on signals, images and volumes share: their input, their result and their linear maps.
+
+Each takes (N, C, *spatial) with `dims` spatial axes, and most also take one sample, (C, *spatial).
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Hashable
+from typing import Any, Protocol
+
+from minitorch import Tensor
+from minitorch.core import backend, memory_formats
+from minitorch.core.backend import Array
+from minitorch.core.memory_formats import contiguous_format, memory_format
+from minitorch.core.tensor_base import wrap
+from minitorch.dispatch import primitive
+from minitorch.nn.functional._taps import Taps, weighted_sums
+
+
+def check_tensor(name: str, value: object, argument: str = "input") -> None:
+    if not isinstance(value, Tensor):
+        raise TypeError(f"{name}(): argument '{argument}' must be Tensor, not {type(value).__name__}.")
+
+
+def check_input(name: str, input: Tensor, dims: int, *, needs_channels: bool = True) -> None:
+    """Refuse a wrong number of dimensions, and an empty one other than the batch."""
+    check_tensor(name, input)
+    if input.ndim not in (dims + 1, dims + 2):
+        raise RuntimeError(
+            f"Expected {dims + 1}D (unbatched) or {dims + 2}D (batched) input to {name}, but got input of "
+            f"size {list(input.shape)}. The channels come before the {dims} spatial dimension(s)."
+        )
+    if 0 in input.shape[-dims - needs_channels :]:
+        raise RuntimeError(f"{name}: only the batch may be empty, but got input of size {list(input.shape)}.")
+
+
+def check_dtype(name: str, input: Tensor, *, also: Any = ()) -> None:
+    """Refuse a dtype that is neither a float nor in `also`."""
+    if not input.is_floating_point() and input.dtype not in also:
+        raise NotImplementedError(f"{name} is not implemented for {input.dtype}. Convert with .float().")
+
+
+def format_of(dims: int, *tensors: Tensor) -> memory_format:
+    """Results are channels-last if a batched input is."""
+    formats = (memory_formats.suggested_format(t._shape, t._strides) for t in tensors if t.ndim == dims + 2)
+    return next((each for each in formats if each is not contiguous_format), contiguous_format)
+
+
+def wrap_as(array: Array, like: Tensor | None, layout: memory_format) -> Tensor:
+    """A kernel's result in a memory format, and in the dtype of `like` if there is one."""
+    strides = memory_formats.format_strides(layout, array.shape, ())
+    return wrap(array, None if like is None else like.dtype, strides)
+
+
+def primitive_named(name: str, kernel: Callable[..., Any], **options: Any) -> Callable[..., Any]:
+    """One kernel here serves many of torch's ops. Each keeps its own name, in `grad_fn` and in profiles."""
+    kernel.__name__ = name
+    return primitive(**options)(kernel)
+
+
+class Axis(Hashable, Protocol):
+    """The settings of an op along one axis, from which its table follows."""
+
+    def taps(self) -> Taps: ...
+
+
+@functools.lru_cache(maxsize=256)
+def table(axis: Axis) -> Taps:
+    return axis.taps()
+
+
+@functools.cache
+def linear_map(name: str, transposed: bool = False) -> Callable[[Tensor, tuple[Axis, ...]], Tensor]:
+    """The primitive `name`, which applies a table to each of its input's last axes. See `_taps.py`."""
+
+    def kernel(input: Tensor, axes: tuple[Axis, ...]) -> Tensor:
+        tables = [table(axis).transposed if transposed else table(axis) for axis in axes]
+        result = weighted_sums(backend.widened(input._array), tables)
+        return wrap_as(result, input, format_of(len(axes), input))
+
+    def derivative(grad: Tensor, axes: tuple[Axis, ...]) -> Tensor:
+        return linear_map(name, not transposed)(grad, axes)
+
+    return primitive_named(f"{name}_backward" if transposed else name, kernel, input=derivative)
