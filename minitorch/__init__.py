@@ -1,0 +1,99 @@
+"""PyTorch, small enough to read, and proven to behave like the real one. Public names are torch's."""
+
+# isort: skip_file
+from importlib.util import find_spec as _find_spec
+from importlib import import_module as _import_module
+from math import e as e, inf as inf, nan as nan, pi as pi
+from typing import TYPE_CHECKING, Any
+
+from minitorch.core import dtypes as _dtypes
+from minitorch.core.backend import OutOfMemoryError as OutOfMemoryError
+from minitorch.core.devices import device as device
+from minitorch.core.dtypes import (
+    dtype as dtype,
+    get_default_dtype as get_default_dtype,
+    set_default_dtype as set_default_dtype,
+)
+from minitorch.core.memory_formats import *
+from minitorch.core.missing import missing_attribute as _missing_attribute
+from minitorch.core.promotion import (
+    can_cast as can_cast,
+    promote_types as promote_types,
+    result_type as result_type,
+)
+from minitorch.core.size import Size as Size
+from minitorch.core.storage import TypedStorage as TypedStorage, UntypedStorage as UntypedStorage
+from minitorch._tensor import Tensor as Tensor
+from minitorch.ops import return_types as return_types
+from minitorch.ops.arithmetic import *
+from minitorch.ops.comparison import *
+from minitorch.ops.construction import *
+from minitorch.ops.contraction import *
+from minitorch.ops.conversion import *
+from minitorch.ops.creation import *
+from minitorch.ops.exponentials import *
+from minitorch.ops.extremes import *
+from minitorch.ops.gathering import *
+from minitorch.ops.generator import *
+from minitorch.ops.indexing import *
+from minitorch.ops.joining import *
+from minitorch.ops.legacy import *
+from minitorch.ops.limits import *
+from minitorch.ops.pointwise import *
+from minitorch.ops.printing import set_printoptions as set_printoptions
+from minitorch.ops.products import *
+from minitorch.ops.random import *
+from minitorch.ops.reductions import *
+from minitorch.ops.scans import *
+from minitorch.ops.shapes import *
+from minitorch.ops.sorting import *
+from minitorch.ops.statistics import *
+from minitorch.ops.views import *
+from minitorch.autograd.anomaly_mode import is_anomaly_enabled as is_anomaly_enabled
+from minitorch.autograd.grad_mode import *
+from minitorch.random import *
+from minitorch._settings import *
+from minitorch import autograd as autograd, random as random
+
+__version__ = "0.1.0"
+
+bool = _dtypes.bool_
+uint8 = _dtypes.uint8
+int8 = _dtypes.int8
+int16 = short = _dtypes.int16
+int32 = int = _dtypes.int32
+int64 = long = _dtypes.int64
+float16 = half = _dtypes.float16
+bfloat16 = _dtypes.bfloat16
+float32 = float = _dtypes.float32
+float64 = double = _dtypes.float64
+
+detach = Tensor.detach
+relu_ = Tensor.relu_
+sigmoid_ = Tensor.sigmoid_
+sin_ = Tensor.sin_
+tanh_ = Tensor.tanh_
+
+# The rest is imported on first use, which keeps `import minitorch` quick.
+_LAZY_NAMES = {"alias_as_torch": "runner", "load": "serialization", "save": "serialization"}
+
+if TYPE_CHECKING:
+    from minitorch import (
+        cuda as cuda,
+        linalg as linalg,
+        nn as nn,
+        optim as optim,
+        serialization as serialization,
+        testing as testing,
+        utils as utils,
+    )
+    from minitorch.runner import alias_as_torch as alias_as_torch
+    from minitorch.serialization import load as load, save as save
+else:
+
+    def __getattr__(name: str) -> Any:
+        if name in _LAZY_NAMES:
+            return getattr(_import_module(f"{__name__}.{_LAZY_NAMES[name]}"), name)
+        if _find_spec(f"{__name__}.{name}") is not None:
+            return _import_module(f"{__name__}.{name}")
+        raise _missing_attribute(__name__, name)

@@ -1,0 +1,71 @@
+"""The library-wide switches and small questions that torch keeps at its top level."""
+
+from __future__ import annotations
+
+from typing import TypeGuard
+
+from minitorch._tensor import Tensor
+from minitorch.core import backend
+from minitorch.core.devices import DeviceLike
+from minitorch.core.devices import device as Device
+from minitorch.core.state import settings, state
+
+__all__ = [
+    "get_default_device",
+    "get_num_threads",
+    "is_floating_point",
+    "is_tensor",
+    "numel",
+    "set_default_device",
+    "set_num_threads",
+    "use_plain_kernels",
+]
+
+
+def is_tensor(obj: object, /) -> TypeGuard[Tensor]:
+    """Whether this is a tensor."""
+    return isinstance(obj, Tensor)
+
+
+def is_floating_point(input: Tensor) -> bool:
+    """Whether a tensor's dtype is one of the floats."""
+    return input.is_floating_point()
+
+
+def numel(input: Tensor) -> int:
+    """The number of elements in a tensor."""
+    return input.numel()
+
+
+def get_default_device() -> Device:
+    """Where factories put tensors when they are given no device."""
+    return backend.resolve(None)
+
+
+def set_default_device(device: DeviceLike | None) -> None:
+    """Choose where this thread's factories put tensors when they are given no device."""
+    state.default_device = None if device is None else Device(device)
+
+
+def get_num_threads() -> int:
+    """How many threads the CPU's matrix products and convolutions use."""
+    import threadpoolctl
+
+    return max(
+        (pool["num_threads"] for pool in threadpoolctl.threadpool_info() if pool["user_api"] == "blas"),
+        default=1,
+    )
+
+
+def set_num_threads(threads: int, /) -> None:
+    """Limit the threads of the CPU's matrix products and convolutions."""
+    import threadpoolctl
+
+    if threads < 1:
+        raise RuntimeError(f"set_num_threads expects a positive integer, not {threads}")
+    threadpoolctl.threadpool_limits(threads, user_api="blas")
+
+
+def use_plain_kernels(mode: bool = True) -> None:
+    """Run only the plain definition of each op, and no tuned kernel: slower, but easier to step through."""
+    settings.plain_kernels = mode

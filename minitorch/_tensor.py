@@ -1,0 +1,598 @@
+"""`Tensor`: the data of `TensorBase`, with the ops as its methods. In PyTorch too this is `_tensor.py`.
+
+Almost every line names an op that is defined in `ops/`, so `x.exp()` and `exp(x)` are one function.
+"""
+
+from __future__ import annotations
+
+import builtins
+from collections.abc import Iterator, Sequence
+from typing import Any, ClassVar, Self, TypeVar
+
+from minitorch.core import dtypes, memory_formats
+from minitorch.core.devices import DeviceLike
+from minitorch.core.promotion import Operand
+from minitorch.core.state import settings
+from minitorch.core.tensor_base import TensorBase
+from minitorch.dispatch import inplace
+from minitorch.ops import (
+    arithmetic,
+    comparison,
+    construction,
+    conversion,
+    copying,
+    creation,
+    exponentials,
+    extremes,
+    gathering,
+    indexing,
+    interop,
+    joining,
+    legacy,
+    memory,
+    pointwise,
+    printing,
+    products,
+    random,
+    reductions,
+    scans,
+    shapes,
+    sorting,
+    statistics,
+    views,
+)
+from minitorch.ops.operators import operator, reflected
+from minitorch.tape import history, start, variable
+from minitorch.tape.node import Node
+
+Subclass = TypeVar("Subclass", bound="Tensor")
+
+
+class Tensor(TensorBase):
+    """An n-dimensional array that can remember how it was computed. Make one with `tensor` or a factory."""
+
+    _ops_keep_class: ClassVar[builtins.bool] = False
+    __array_priority__ = 1000  # so that NumPy's operators let ours go first
+    __hash__ = object.__hash__  # by identity, since == compares elements
+    layout = memory_formats.strided
+    is_sparse = False
+
+    def __new__(cls, *args: Any, device: DeviceLike | None = None) -> Self:
+        if len(args) == 1 and isinstance(args[0], Tensor):
+            return args[0].as_subclass(cls)
+        return _retyped(legacy.construct(args, dtypes.get_default_dtype(), device), cls)
+
+    def __init_subclass__(cls) -> None:
+        if "__torch_function__" in vars(cls) or "__torch_dispatch__" in vars(cls):
+            raise NotImplementedError(
+                "minitorch does not call __torch_function__; to see every op, use a dispatch Mode"
+            )
+        # Parameter and its kin are tags on one tensor: what is computed from them is a plain Tensor.
+        is_tag = any(each.__module__ == "minitorch.nn.parameter" for each in cls.__mro__)
+        cls._ops_keep_class = not is_tag
+        settings.subclasses_in_use |= not is_tag
+
+    @staticmethod
+    def _make_subclass(
+        subclass: builtins.type[Subclass], data: Tensor, requires_grad: builtins.bool = False
+    ) -> Subclass:
+        """A leaf of a subclass over the memory of `data`."""
+        return _retyped(data.detach().requires_grad_(requires_grad), subclass)
+
+    def as_subclass(self, cls: builtins.type[Subclass]) -> Subclass:
+        """A view of this tensor, history included, that is an instance of `cls`."""
+        return _retyped(views.whole(self), cls)
+
+    @property
+    def requires_grad(self) -> builtins.bool:
+        """Whether ops on this tensor are recorded."""
+        return history.requires_grad(self)
+
+    @requires_grad.setter
+    def requires_grad(self, value: builtins.bool) -> None:
+        if not self.is_leaf:
+            raise RuntimeError(
+                "you can only change requires_grad flags of leaf variables; use detach() for this one"
+            )
+        self.requires_grad_(value)
+
+    @property
+    def grad(self) -> Tensor | None:
+        """The sum of the gradients that backward has found for this leaf, or None before the first."""
+        return variable.get_grad(self)
+
+    @grad.setter
+    def grad(self, value: Tensor | None) -> None:
+        variable.set_grad(self, value)
+
+    @grad.deleter
+    def grad(self) -> None:
+        self._grad = None
+
+    @property
+    def data(self) -> Tensor:
+        """The same memory, out of autograd's sight. Prefer `detach()` or `no_grad()`."""
+        return variable.get_data(self)
+
+    @data.setter
+    def data(self, value: Tensor) -> None:
+        variable.set_data(self, value)
+
+    @property
+    def grad_fn(self) -> Node | None:
+        """The node of the op that made this tensor."""
+        return history.grad_fn(self)
+
+    @property
+    def is_leaf(self) -> builtins.bool:
+        """Whether no recorded op made this tensor."""
+        return history.grad_fn(self) is None
+
+    @property
+    def retains_grad(self) -> builtins.bool:
+        """Whether `retain_grad` was called on this non-leaf."""
+        return self._retains_grad
+
+    @property
+    def output_nr(self) -> builtins.int:
+        """Which output of its `grad_fn` this is."""
+        return self._output_nr
+
+    @property
+    def _base(self) -> Tensor | None:
+        """The tensor that this one is a view of."""
+        return None if self._view is None else self._view.base
+
+    @property
+    def T(self) -> Tensor:
+        """The dimensions in reverse."""
+        return shapes.reverse_dims(self)
+
+    @property
+    def mT(self) -> Tensor:
+        """The last two dimensions swapped."""
+        return shapes.transpose_matrices(self)
+
+    def backward(
+        self,
+        gradient: Tensor | None = None,
+        retain_graph: builtins.bool | None = None,
+        create_graph: builtins.bool = False,
+        inputs: start.Tensors | None = None,
+    ) -> None:
+        """Add the gradient of this tensor to the `.grad` of each leaf that it was computed from."""
+        start.backward(self, [gradient], retain_graph, create_graph, inputs=inputs)
+
+    def split(
+        self, split_size: builtins.int | Sequence[builtins.int], dim: builtins.int = 0
+    ) -> tuple[Tensor, ...]:
+        """Cut a dimension into views: of one size, or of a list of sizes."""
+        return shapes.split(self, split_size, dim)
+
+    def where(self, condition: Tensor, other: Operand) -> Tensor:
+        """This tensor where the condition holds, and `other` elsewhere."""
+        return comparison.where(condition, self, other)
+
+    def __len__(self) -> builtins.int:
+        if not self._shape:
+            raise TypeError("len() of a 0-d tensor; use .item() for its number")
+        return self._shape[0]
+
+    def __iter__(self) -> Iterator[Tensor]:
+        if not self._shape:
+            raise TypeError("iteration over a 0-d tensor; use .item() for its number")
+        return iter(self.unbind())
+
+    def __reversed__(self) -> Iterator[Tensor]:
+        return self.flip(0)  # type: ignore[return-value]  # as in torch, a tensor
+
+    def __contains__(self, element: Operand) -> builtins.bool:
+        return builtins.bool(comparison.eq(self, element).any())
+
+    def __pos__(self) -> Tensor:
+        return self
+
+    def __repr__(self) -> str:
+        return printing.tensor_repr(self)
+
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: builtins.bool = False) -> Tensor:
+        return construction.as_tensor(array)  # np.exp(tensor) is a tensor
+
+    __deepcopy__ = copying.deepcopy
+    __reduce_ex__ = copying.reduce_for_pickle
+
+    # Autograd
+    requires_grad_ = variable.requires_grad_
+    detach = variable.detach
+    detach_ = variable.detach_
+    retain_grad = variable.retain_grad
+    register_hook = variable.register_hook
+    register_post_accumulate_grad_hook = variable.register_post_accumulate_grad_hook
+
+    # Views
+    as_strided = views.as_strided
+    diagonal = views.diagonal
+    select = views.select
+    t = views.t
+    transpose = views.transpose
+    unbind = views.unbind
+    unfold = views.unfold
+    unsqueeze = views.unsqueeze
+    broadcast_to = shapes.broadcast_to
+    chunk = shapes.chunk
+    expand = shapes.expand
+    expand_as = shapes.expand_as
+    flatten = shapes.flatten
+    moveaxis = shapes.moveaxis
+    movedim = shapes.movedim
+    narrow = shapes.narrow
+    permute = shapes.permute
+    ravel = shapes.ravel
+    reshape = shapes.reshape
+    reshape_as = shapes.reshape_as
+    squeeze = shapes.squeeze
+    swapaxes = shapes.swapaxes
+    swapdims = shapes.swapdims
+    unflatten = shapes.unflatten
+    view = shapes.view
+    view_as = shapes.view_as
+    t_ = views.inplace_view(views.t)
+    transpose_ = views.inplace_view(views.transpose)
+    unsqueeze_ = views.inplace_view(views.unsqueeze)
+    squeeze_ = views.inplace_view(shapes.squeeze)
+
+    # Copies and conversions
+    clone = conversion.clone
+    contiguous = conversion.contiguous
+    copy_ = conversion.copy_
+    cpu = conversion.cpu
+    cuda = conversion.cuda
+    fill_ = conversion.fill_
+    to = conversion.to
+    type_as = conversion.type_as
+    zero_ = conversion.zero_
+    _copy_with_strides = conversion.copy_with_strides
+    item = interop.item
+    numpy = interop.numpy
+    tolist = interop.tolist
+    is_pinned = memory.is_pinned
+    pin_memory = memory.pin_memory
+    resize_ = memory.resize_
+    resize_as_ = memory.resize_as_
+    set_ = memory.set_
+
+    # New tensors
+    new_empty = creation.new_empty
+    new_full = creation.new_full
+    new_ones = creation.new_ones
+    new_zeros = creation.new_zeros
+    new_tensor = construction.new_tensor_like
+    new = legacy.new
+    bernoulli = random.bernoulli
+    bernoulli_ = random.bernoulli_
+    exponential_ = random.exponential_
+    multinomial = random.multinomial
+    normal_ = random.normal_
+    random_ = random.random_
+    uniform_ = random.uniform_
+
+    # Elementwise
+    add = arithmetic.add
+    add_ = inplace(arithmetic.add)
+    addcdiv = arithmetic.addcdiv
+    addcdiv_ = inplace(arithmetic.addcdiv)
+    addcmul = arithmetic.addcmul
+    addcmul_ = inplace(arithmetic.addcmul)
+    atan2 = arithmetic.atan2
+    atan2_ = inplace(arithmetic.atan2)
+    div = arithmetic.div
+    div_ = inplace(arithmetic.div)
+    divide = arithmetic.divide
+    divide_ = inplace(arithmetic.divide)
+    floor_divide = arithmetic.floor_divide
+    floor_divide_ = inplace(arithmetic.floor_divide)
+    fmod = arithmetic.fmod
+    fmod_ = inplace(arithmetic.fmod)
+    lerp = arithmetic.lerp
+    lerp_ = inplace(arithmetic.lerp)
+    mul = arithmetic.mul
+    mul_ = inplace(arithmetic.mul)
+    multiply = arithmetic.multiply
+    multiply_ = inplace(arithmetic.multiply)
+    pow = arithmetic.pow
+    pow_ = inplace(arithmetic.pow)
+    remainder = arithmetic.remainder
+    remainder_ = inplace(arithmetic.remainder)
+    square = arithmetic.square
+    square_ = inplace(arithmetic.square)
+    sub = arithmetic.sub
+    sub_ = inplace(arithmetic.sub)
+    subtract = arithmetic.subtract
+    subtract_ = inplace(arithmetic.subtract)
+    true_divide = arithmetic.true_divide
+    true_divide_ = inplace(arithmetic.true_divide)
+    abs = pointwise.abs
+    abs_ = inplace(pointwise.abs)
+    acos = pointwise.acos
+    acos_ = inplace(pointwise.acos)
+    asin = pointwise.asin
+    asin_ = inplace(pointwise.asin)
+    atan = pointwise.atan
+    atan_ = inplace(pointwise.atan)
+    ceil = pointwise.ceil
+    ceil_ = inplace(pointwise.ceil)
+    cos = pointwise.cos
+    cos_ = inplace(pointwise.cos)
+    cosh = pointwise.cosh
+    cosh_ = inplace(pointwise.cosh)
+    erf = pointwise.erf
+    erf_ = inplace(pointwise.erf)
+    exp = pointwise.exp
+    exp_ = inplace(pointwise.exp)
+    expm1 = pointwise.expm1
+    expm1_ = inplace(pointwise.expm1)
+    floor = pointwise.floor
+    floor_ = inplace(pointwise.floor)
+    frac = pointwise.frac
+    frac_ = inplace(pointwise.frac)
+    log = pointwise.log
+    log_ = inplace(pointwise.log)
+    log10 = pointwise.log10
+    log10_ = inplace(pointwise.log10)
+    log1p = pointwise.log1p
+    log1p_ = inplace(pointwise.log1p)
+    log2 = pointwise.log2
+    log2_ = inplace(pointwise.log2)
+    nan_to_num = pointwise.nan_to_num
+    nan_to_num_ = inplace(pointwise.nan_to_num)
+    neg = pointwise.neg
+    neg_ = inplace(pointwise.neg)
+    reciprocal = pointwise.reciprocal
+    reciprocal_ = inplace(pointwise.reciprocal)
+    relu = pointwise.relu
+    relu_ = inplace(pointwise.relu)
+    round = pointwise.round
+    round_ = inplace(pointwise.round)
+    rsqrt = pointwise.rsqrt
+    rsqrt_ = inplace(pointwise.rsqrt)
+    sigmoid = pointwise.sigmoid
+    sigmoid_ = inplace(pointwise.sigmoid)
+    sign = pointwise.sign
+    sign_ = inplace(pointwise.sign)
+    sin = pointwise.sin
+    sin_ = inplace(pointwise.sin)
+    sinh = pointwise.sinh
+    sinh_ = inplace(pointwise.sinh)
+    sqrt = pointwise.sqrt
+    sqrt_ = inplace(pointwise.sqrt)
+    tan = pointwise.tan
+    tan_ = inplace(pointwise.tan)
+    tanh = pointwise.tanh
+    tanh_ = inplace(pointwise.tanh)
+    trunc = pointwise.trunc
+    trunc_ = inplace(pointwise.trunc)
+    allclose = comparison.allclose
+    bitwise_and = comparison.bitwise_and
+    bitwise_and_ = inplace(comparison.bitwise_and)
+    bitwise_left_shift = comparison.bitwise_left_shift
+    bitwise_left_shift_ = inplace(comparison.bitwise_left_shift)
+    bitwise_not = comparison.bitwise_not
+    bitwise_not_ = inplace(comparison.bitwise_not)
+    bitwise_or = comparison.bitwise_or
+    bitwise_or_ = inplace(comparison.bitwise_or)
+    bitwise_right_shift = comparison.bitwise_right_shift
+    bitwise_right_shift_ = inplace(comparison.bitwise_right_shift)
+    bitwise_xor = comparison.bitwise_xor
+    bitwise_xor_ = inplace(comparison.bitwise_xor)
+    clamp = comparison.clamp
+    clamp_ = inplace(comparison.clamp)
+    clamp_max = comparison.clamp_max
+    clamp_max_ = inplace(comparison.clamp_max)
+    clamp_min = comparison.clamp_min
+    clamp_min_ = inplace(comparison.clamp_min)
+    clip = comparison.clip
+    clip_ = inplace(comparison.clip)
+    eq = comparison.eq
+    eq_ = inplace(comparison.eq)
+    equal = comparison.equal
+    ge = comparison.ge
+    ge_ = inplace(comparison.ge)
+    gt = comparison.gt
+    gt_ = inplace(comparison.gt)
+    isclose = comparison.isclose
+    isfinite = comparison.isfinite
+    isinf = comparison.isinf
+    isnan = comparison.isnan
+    le = comparison.le
+    le_ = inplace(comparison.le)
+    logical_and = comparison.logical_and
+    logical_and_ = inplace(comparison.logical_and)
+    logical_not = comparison.logical_not
+    logical_not_ = inplace(comparison.logical_not)
+    logical_or = comparison.logical_or
+    logical_or_ = inplace(comparison.logical_or)
+    logical_xor = comparison.logical_xor
+    logical_xor_ = inplace(comparison.logical_xor)
+    lt = comparison.lt
+    lt_ = inplace(comparison.lt)
+    maximum = comparison.maximum
+    minimum = comparison.minimum
+    ne = comparison.ne
+    ne_ = inplace(comparison.ne)
+
+    # Reductions and sorting
+    all = reductions.all
+    any = reductions.any
+    count_nonzero = reductions.count_nonzero
+    mean = reductions.mean
+    prod = reductions.prod
+    sum = reductions.sum
+    amax = extremes.amax
+    amin = extremes.amin
+    argmax = extremes.argmax
+    argmin = extremes.argmin
+    max = extremes.max
+    min = extremes.min
+    norm = statistics.norm
+    std = statistics.std
+    var = statistics.var
+    cumprod = scans.cumprod
+    cumprod_ = inplace(scans.cumprod)
+    cumsum = scans.cumsum
+    cumsum_ = inplace(scans.cumsum)
+    argsort = sorting.argsort
+    bincount = sorting.bincount
+    median = sorting.median
+    sort = sorting.sort
+    topk = sorting.topk
+    unique = sorting.unique
+    log_softmax = exponentials.log_softmax
+    logsumexp = exponentials.logsumexp
+    softmax = exponentials.softmax
+
+    # Products
+    addmm = products.addmm
+    addmm_ = inplace(products.addmm)
+    baddbmm = products.baddbmm
+    baddbmm_ = inplace(products.baddbmm)
+    bmm = products.bmm
+    dot = products.dot
+    matmul = products.matmul
+    mm = products.mm
+    mv = products.mv
+    outer = products.outer
+    trace = products.trace
+
+    # Rearranging and indexing
+    diag = joining.diag
+    flip = joining.flip
+    repeat = joining.repeat
+    repeat_interleave = joining.repeat_interleave
+    roll = joining.roll
+    rot90 = joining.rot90
+    tile = joining.tile
+    tril = joining.tril
+    tril_ = inplace(joining.tril)
+    triu = joining.triu
+    triu_ = inplace(joining.triu)
+    gather = gathering.gather
+    index_add = gathering.index_add
+    index_add_ = inplace(gathering.index_add)
+    index_fill = gathering.index_fill
+    index_fill_ = inplace(gathering.index_fill)
+    index_select = gathering.index_select
+    masked_fill = gathering.masked_fill
+    masked_fill_ = inplace(gathering.masked_fill)
+    masked_select = gathering.masked_select
+    nonzero = gathering.nonzero
+    scatter = gathering.scatter
+    scatter_ = inplace(gathering.scatter)
+    scatter_add = gathering.scatter_add
+    scatter_add_ = inplace(gathering.scatter_add)
+    index_put = indexing.index_put
+    index_put_ = indexing.index_put_
+
+    # Operators
+    __add__ = operator(arithmetic.add)
+    __radd__ = operator(arithmetic.add)
+    __iadd__ = operator(add_)
+    __sub__ = operator(arithmetic.sub)
+    __rsub__ = operator(arithmetic.rsub)
+    __isub__ = operator(sub_)
+    __mul__ = operator(arithmetic.mul)
+    __rmul__ = operator(arithmetic.mul)
+    __imul__ = operator(mul_)
+    __truediv__ = operator(arithmetic.true_divide)
+    __rtruediv__ = operator(lambda self, other: self.reciprocal() * other)
+    __itruediv__ = operator(true_divide_)
+    __floordiv__ = operator(arithmetic.floor_divide)
+    __rfloordiv__ = reflected(arithmetic.floor_divide)
+    __ifloordiv__ = operator(floor_divide_)
+    __mod__ = operator(arithmetic.remainder)
+    __rmod__ = reflected(arithmetic.remainder)
+    __imod__ = operator(remainder_)
+    __pow__ = operator(arithmetic.pow)
+    __rpow__ = reflected(arithmetic.pow)
+    __ipow__ = operator(pow_)
+    __and__ = operator(comparison.bitwise_and)
+    __rand__ = reflected(comparison.bitwise_and)
+    __iand__ = operator(bitwise_and_)
+    __or__ = operator(comparison.bitwise_or)
+    __ror__ = reflected(comparison.bitwise_or)
+    __ior__ = operator(bitwise_or_)
+    __xor__ = operator(comparison.bitwise_xor)
+    __rxor__ = reflected(comparison.bitwise_xor)
+    __ixor__ = operator(bitwise_xor_)
+    __lshift__ = operator(comparison.bitwise_left_shift)
+    __rlshift__ = reflected(comparison.bitwise_left_shift)
+    __ilshift__ = operator(bitwise_left_shift_)
+    __rshift__ = operator(comparison.bitwise_right_shift)
+    __rrshift__ = reflected(comparison.bitwise_right_shift)
+    __irshift__ = operator(bitwise_right_shift_)
+    __matmul__ = operator(products.matmul)
+    __rmatmul__ = reflected(products.matmul)
+    __eq__ = operator(comparison.eq)  # type: ignore[assignment]
+    __ne__ = operator(comparison.ne)  # type: ignore[assignment]
+    __lt__ = operator(comparison.lt)
+    __le__ = operator(comparison.le)
+    __gt__ = operator(comparison.gt)
+    __ge__ = operator(comparison.ge)
+    __neg__ = pointwise.neg
+    __abs__ = pointwise.abs
+    __invert__ = comparison.bitwise_not
+    __getitem__ = indexing.getitem
+    __setitem__ = indexing.setitem
+    __array__ = interop.as_array
+    __bool__ = interop.as_bool
+    __int__ = interop.as_int
+    __float__ = interop.as_float
+    __index__ = interop.as_index
+    __format__ = interop.formatted
+
+    # These come last, because their names hide Python's own types from the lines below them.
+    type = legacy.type_
+
+    def bfloat16(self) -> Tensor:
+        """The tensor as bfloat16."""
+        return self.to(dtypes.bfloat16)
+
+    def half(self) -> Tensor:
+        """The tensor as float16."""
+        return self.to(dtypes.float16)
+
+    def double(self) -> Tensor:
+        """The tensor as float64."""
+        return self.to(dtypes.float64)
+
+    def long(self) -> Tensor:
+        """The tensor as int64."""
+        return self.to(dtypes.int64)
+
+    def short(self) -> Tensor:
+        """The tensor as int16."""
+        return self.to(dtypes.int16)
+
+    def char(self) -> Tensor:
+        """The tensor as int8."""
+        return self.to(dtypes.int8)
+
+    def byte(self) -> Tensor:
+        """The tensor as uint8."""
+        return self.to(dtypes.uint8)
+
+    def float(self) -> Tensor:
+        """The tensor as float32."""
+        return self.to(dtypes.float32)
+
+    def int(self) -> Tensor:
+        """The tensor as int32."""
+        return self.to(dtypes.int32)
+
+    def bool(self) -> Tensor:
+        """The tensor as bool."""
+        return self.to(dtypes.bool_)
+
+
+def _retyped(tensor: Tensor, cls: type[Subclass]) -> Subclass:
+    tensor.__class__ = cls
+    return tensor  # type: ignore[return-value]

@@ -1,0 +1,235 @@
+"""Ops with a backward of the user's own, like `torch.autograd.Function` and `custom_function.cpp`.
+
+`apply` does by hand what `dispatch` does for a primitive: it makes a node, runs `forward` unrecorded, and
+links the results to the node. That node is the `ctx` that `forward` and `backward` are given.
+"""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar
+
+from minitorch._tensor import Tensor
+from minitorch.core.state import state, using
+from minitorch.ops import views
+from minitorch.ops.creation import zeros
+from minitorch.tape import history
+from minitorch.tape.node import Grads, Node
+from minitorch.tape.saved import SavedTensor, already_freed
+
+__all__ = ["Function", "FunctionCtx", "once_differentiable"]
+
+
+class FunctionCtx(Node):
+    """What `forward` tells `backward`. Tensors go through `save_for_backward`, the rest on attributes."""
+
+    _function: ClassVar[type[Function]]
+    needs_input_grad: tuple[bool, ...]
+    _is_tensor: list[bool]  # for each argument
+    _to_save: Sequence[Tensor | None] = ()
+    _saved: Sequence[SavedTensor | None] | None = ()
+    _dirty: Sequence[Tensor] = ()
+    _non_differentiable: Sequence[Tensor] = ()
+    _materialize_grads = True
+    _result_slots: list[int | None]  # for each result, its place among the node's outputs if it is a tensor
+
+    def save_for_backward(self, *tensors: Tensor | None) -> None:
+        """Keep tensors for `backward`, which fails if they are overwritten in the meantime."""
+        if not all(each is None or isinstance(each, Tensor) for each in tensors):
+            raise TypeError("save_for_backward can only save tensors; keep other values as attributes of ctx")
+        self._to_save = tensors
+
+    @property
+    def saved_tensors(self) -> tuple[Any, ...]:
+        """What `save_for_backward` was given."""
+        if self._saved is None:
+            raise already_freed(self)
+        return tuple(each and each.unpack(self) for each in self._saved)
+
+    def mark_dirty(self, *args: Tensor) -> None:
+        """Declare the inputs that `forward` changed in place. It must return them too."""
+        self._dirty = args
+
+    def mark_non_differentiable(self, *args: Tensor) -> None:
+        """Declare the outputs that have no gradient."""
+        self._non_differentiable = args
+
+    def set_materialize_grads(self, value: bool) -> None:
+        """With False, `backward` gets None in place of zeros for an output that was not used."""
+        self._materialize_grads = value
+
+    def __getattr__(self, name: str) -> Any:
+        raise AttributeError(
+            f"'{type(self).__name__}' object has no attribute '{name}'; did forward set it on ctx?"
+        )
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        object.__setattr__(self, name, value)  # spelt out, so that type checkers allow any attribute
+
+    def _backward(self, grads: Grads, needs: Sequence[bool]) -> Grads:
+        if self._materialize_grads:
+            grads = [
+                zeros(shape, dtype=dtype, device=device) if grad is None else grad
+                for grad, (shape, dtype, device) in zip(grads, self._outputs)
+            ]
+        returned = self._function.backward(
+            self, *(None if slot is None else grads[slot] for slot in self._result_slots)
+        )
+        results = list(returned) if isinstance(returned, tuple) else [returned]
+        expected, name = len(self._is_tensor), type(self).__name__
+        if len(results) < expected or any(extra is not None for extra in results[expected:]):
+            raise RuntimeError(
+                f"function {name} returned an incorrect number of gradients (expected {expected}, got "
+                f"{len(results)}): return one for each argument of forward, None if it has none"
+            )
+        for position, (result, is_tensor) in enumerate(zip(results, self._is_tensor)):
+            if result is not None and not is_tensor:
+                raise RuntimeError(
+                    f"{name} returned a gradient at position {position}, but that input was not a Tensor"
+                )
+            if result is not None and not isinstance(result, Tensor):
+                raise TypeError(
+                    f"{name} must return a Tensor or None for each input, not {type(result).__name__}"
+                )
+        return [result for result, is_tensor in zip(results, self._is_tensor) if is_tensor]
+
+    def _release(self) -> None:
+        if self._saved:
+            self._saved = None
+
+
+class Function:
+    """Subclass this with static `forward` and `backward` methods, and call `apply`.
+
+    `forward(ctx, *args)` computes the outputs. `backward(ctx, *grads)` takes a gradient for each output,
+    and returns one for each argument.
+    """
+
+    _ctx_class: ClassVar[type[FunctionCtx]]
+    saved_tensors = FunctionCtx.saved_tensors
+    needs_input_grad: tuple[bool, ...] = ()
+
+    def __init_subclass__(cls) -> None:
+        cls._ctx_class = type(f"{cls.__name__}Backward", (FunctionCtx,), {"_function": cls})
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        raise RuntimeError(f"a Function is not called as an object; write {type(self).__name__}.apply(...)")
+
+    @staticmethod
+    def forward(*args: Any, **kwargs: Any) -> Any:
+        """Compute the outputs. The first argument is `ctx`, unless the class has `setup_context`."""
+        raise NotImplementedError("You must implement the forward function for a custom autograd.Function")
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> Any:
+        """Optional: fill `ctx` here, after a `forward` that does not take it."""
+        raise NotImplementedError("setup_context is not implemented")
+
+    @staticmethod
+    def backward(ctx: Any, *grad_outputs: Any) -> Any:
+        """Turn the gradients of the outputs into those of the inputs."""
+        raise NotImplementedError(
+            "You must implement the backward method to differentiate a custom autograd.Function"
+        )
+
+    @classmethod
+    def apply(cls, *args: Any, **kwargs: Any) -> Any:
+        """Run `forward`, and record `backward` as its derivative."""
+        has_setup = cls.setup_context is not Function.setup_context
+        if has_setup or kwargs:
+            bound = inspect.signature(cls.forward).bind(*(() if has_setup else (None,)), *args, **kwargs)
+            bound.apply_defaults()
+            args = bound.args if has_setup else bound.args[1:]
+        inputs = [arg for arg in args if isinstance(arg, Tensor)]
+        recording = state.grad_enabled and any(each.requires_grad for each in inputs)
+        ctx = cls._ctx_class([history.gradient_edge(each) for each in inputs] if recording else [])
+        ctx._is_tensor = [isinstance(arg, Tensor) for arg in args]
+        ctx.needs_input_grad = tuple(isinstance(arg, Tensor) and arg.requires_grad for arg in args)
+
+        with using(grad_enabled=False):
+            returned = cls.forward(*args) if has_setup else cls.forward(ctx, *args)
+            if has_setup:
+                cls.setup_context(ctx, args, returned)
+        results = list(returned) if isinstance(returned, tuple) else [returned]
+        for each in ctx._dirty:
+            history.bump_version(each)
+        if recording:
+            results = _link_results(ctx, results, inputs)
+            ctx._saved = [
+                None if each is None else SavedTensor(each, each._grad_fn is ctx) for each in ctx._to_save
+            ]
+        ctx._to_save = ctx._dirty = ctx._non_differentiable = ()  # or the node would hold its own outputs
+        return tuple(results) if isinstance(returned, tuple) else results[0]
+
+
+def _among(tensor: Tensor, others: Sequence[Any]) -> bool:
+    return any(tensor is other for other in others)
+
+
+def _link_results(ctx: FunctionCtx, results: list[Any], inputs: list[Tensor]) -> list[Any]:
+    """Make `ctx` the `grad_fn` of what `forward` returned."""
+    if not all(_among(each, results) and _among(each, inputs) for each in ctx._dirty):
+        raise RuntimeError("a tensor given to mark_dirty must be an input of forward, and be returned by it")
+    ctx._result_slots, linked = [], []
+    for result in results:
+        ctx._result_slots.append(len(ctx._outputs) if isinstance(result, Tensor) else None)
+        if not isinstance(result, Tensor):
+            pass
+        elif _among(result, ctx._non_differentiable) or not result.is_floating_point():
+            ctx._outputs.append((result._shape, result.dtype, result.device))
+            result = result.detach() if result.requires_grad else result
+        elif _among(result, ctx._dirty):
+            if result._view is not None and (len(results) > 1 or result is not inputs[0]):
+                raise RuntimeError(
+                    "a Function that modifies a view inplace must take it first and return it alone"
+                )
+            history.check_writable(result)
+            history.rebase_history(result, ctx)
+        else:
+            if _among(result, inputs) or result._requires_grad:  # it has a history of its own to keep
+                with using(grad_enabled=False):
+                    result = views.whole(result)
+            if result._view is not None and _among(
+                result._view.base, [each._base if each._view else each for each in inputs]
+            ):
+                result._view.restriction = "was returned by a custom Function"
+                result._view.version = result._counter.value
+            else:
+                result._view = None  # of a temporary that nobody else can reach
+            history.set_history(result, ctx)
+        linked.append(result)
+    return linked
+
+
+class _CannotDifferentiate(Function):
+    @staticmethod
+    def forward(ctx: Any, result: Tensor) -> Tensor:
+        return result
+
+    @staticmethod
+    def backward(ctx: Any, *grad_outputs: Any) -> Any:
+        raise RuntimeError(
+            "trying to differentiate twice a function that was marked with @once_differentiable"
+        )
+
+
+def once_differentiable(fn: Callable[..., Any]) -> Callable[..., Any]:
+    """Mark a `backward` that autograd cannot follow, so that a second derivative fails and is not wrong."""
+
+    @functools.wraps(fn)
+    def backward(ctx: Any, *grads: Any) -> Any:
+        with using(grad_enabled=False):
+            returned = fn(ctx, *grads)
+        if not (
+            state.grad_enabled and any(isinstance(grad, Tensor) and grad.requires_grad for grad in grads)
+        ):
+            return returned
+        results = returned if isinstance(returned, tuple) else (returned,)
+        return tuple(
+            None if each is None else _CannotDifferentiate.apply(each.detach().requires_grad_())
+            for each in results
+        )
+
+    return backward

@@ -1,0 +1,25 @@
+"""The graph's nodes, and hooks on what they save, like `torch.autograd.graph`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from minitorch._tensor import Tensor
+from minitorch.core.state import state
+from minitorch.tape.node import Node
+
+__all__ = ["Node", "saved_tensors_hooks"]
+
+
+class saved_tensors_hooks:
+    """In this block a node keeps `pack_hook(tensor)` for a tensor, and backward calls `unpack_hook` on that."""
+
+    def __init__(self, pack_hook: Callable[[Tensor], Any], unpack_hook: Callable[[Any], Tensor]) -> None:
+        self.pack_hook, self.unpack_hook = pack_hook, unpack_hook
+
+    def __enter__(self) -> None:
+        self._outer, state.saved_tensors_hooks = state.saved_tensors_hooks, (self.pack_hook, self.unpack_hook)
+
+    def __exit__(self, *exception: object) -> None:
+        state.saved_tensors_hooks = self._outer

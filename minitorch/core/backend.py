@@ -1,0 +1,229 @@
+"""The one module that knows that NumPy and CuPy differ.
+
+PyTorch keeps a CPU and a CUDA kernel for each op. CuPy mirrors NumPy so closely that one kernel serves
+both here: it asks for its device's `namespace` (by custom named `xp`), and comes here for the rest.
+"""
+
+from __future__ import annotations
+
+import importlib
+import math
+from functools import cache
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from minitorch.core.devices import CPU, DeviceLike, device
+from minitorch.core.dtypes import dtype
+from minitorch.core.state import settings, state
+
+Array: TypeAlias = Any  # a numpy.ndarray or a cupy.ndarray
+Namespace: TypeAlias = Any  # the module numpy or cupy
+
+
+class CudaUnavailableError(RuntimeError, AssertionError):
+    """CuPy or a GPU is missing. torch raises one or the other of these base classes."""
+
+
+class OutOfMemoryError(RuntimeError):
+    """The GPU has no room for an allocation."""
+
+
+class DeviceAssertionError(RuntimeError, IndexError):
+    """A check on the GPU failed some time before the call that reports it."""
+
+
+@cache
+def cupy() -> Namespace:
+    """The CuPy module, imported when CUDA is first asked for."""
+    try:
+        import cupy
+    except ImportError as error:
+        raise CudaUnavailableError(
+            'CUDA is not available: it needs CuPy. Install the extra with `pip install ".[cuda]"` in a '
+            'clone of minitorch, or use device="cpu".'
+        ) from error
+    return cupy
+
+
+@cache
+def gpu(index: int) -> device:
+    """The one `device` object that all tensors on this GPU share."""
+    try:
+        count = cupy().cuda.runtime.getDeviceCount()
+    except cupy().cuda.runtime.CUDARuntimeError as error:
+        raise CudaUnavailableError(
+            f"No CUDA GPUs are available: CuPy is installed but found no GPU or driver ({error}). "
+            'Use device="cpu".'
+        ) from None
+    if index >= count:
+        raise RuntimeError(f"CUDA error: invalid device ordinal {index}; this machine has {count} GPU(s)")
+    settings.cuda_in_use = True
+    return device("cuda", index)
+
+
+def gpu_count() -> int:
+    """How many GPUs there are: 0 also if CuPy or the driver is missing."""
+    try:
+        gpu(0)
+    except CudaUnavailableError:
+        return 0
+    return int(cupy().cuda.runtime.getDeviceCount())
+
+
+def resolve(given: DeviceLike | None) -> device:
+    """The device that a `device=` argument means, as an object that can be compared with `is`."""
+    given = state.default_device if given is None else given
+    if given is None or given is CPU:
+        return CPU
+    named = given if isinstance(given, device) else device(given)
+    if named.type == "cpu":
+        return CPU
+    if named.type != "cuda":
+        raise RuntimeError(f'minitorch has no {named.type} device; use "cpu" or "cuda"')
+    gpu(0)  # says what is missing, if anything is
+    return gpu(cupy().cuda.runtime.getDevice() if named.index is None else named.index)
+
+
+def namespace(where: device) -> Namespace:
+    """The array library of a device."""
+    return np if where.type == "cpu" else cupy()
+
+
+def special(xp: Namespace) -> Namespace:
+    """SciPy's special functions, or CuPy's version of them. Slow to import, so only when needed."""
+    return importlib.import_module("scipy.special" if xp is np else "cupyx.scipy.special")
+
+
+def device_of(array: Array) -> device:
+    """Where an array lives."""
+    return CPU if isinstance(array, (np.ndarray, np.generic)) else gpu(array.device.id)
+
+
+def empty(shape: tuple[int, ...], numpy_dtype: np.dtype[Any], where: device) -> Array:
+    """A row-major array of new memory."""
+    if where is CPU:
+        return np.empty(shape, numpy_dtype)
+    with cupy().cuda.Device(where.index):
+        return cupy().empty(shape, numpy_dtype)
+
+
+def empty_pinned(nbytes: int) -> Array:
+    """Bytes on the CPU that the operating system will not move, so that a GPU can read them by itself."""
+    gpu(0)  # says what is missing, if anything is
+    return importlib.import_module("cupyx").empty_pinned(nbytes, np.uint8)
+
+
+def window(memory: Array, of: dtype, shape: tuple[int, ...], strides: tuple[int, ...], offset: int) -> Array:
+    """An array over existing memory. Tensors count strides in elements, and arrays in bytes."""
+    if math.prod(shape) == 0:
+        return empty(shape, of.numpy, device_of(memory))
+    byte_strides = tuple([stride * of.itemsize for stride in strides])
+    if isinstance(memory, np.ndarray):
+        return np.ndarray(shape, of.numpy, memory, offset * of.itemsize, byte_strides)
+    return cupy().ndarray(shape, of.numpy, memory.data + offset * of.itemsize, byte_strides)
+
+
+def address(array: Array) -> int:
+    """The address of an array's first element."""
+    return int(array.ctypes.data if isinstance(array, np.ndarray) else array.data.ptr)
+
+
+def cast(array: Array, to: dtype) -> Array:
+    """The array in another dtype, or itself if it has that dtype."""
+    if array.dtype == to.numpy:
+        return array
+    if to.numpy.kind in "iu" and to.itemsize < 4 and array.dtype.kind not in "biu":
+        array = array.astype(np.int64)  # so that -1.0 wraps to 255 in uint8, where CuPy would give 0
+    return array.astype(to.numpy)
+
+
+def widened(array: Array) -> Array:
+    """A half-precision array in float32, and any other as it is."""
+    return array.astype(np.float32) if array.itemsize == 2 and array.dtype.kind not in "iu" else array
+
+
+def transfer(array: Array, to: device) -> Array:
+    """The array on another device, or itself if it is there. Coming to the CPU waits for the GPU."""
+    source = device_of(array)
+    if source is to:
+        return array
+    if to is CPU:
+        with array.device:
+            on_host = array.get()
+        raise_failed_checks()
+        return on_host
+    if source is not CPU:
+        with array.device:
+            array = array if array.flags.c_contiguous else array.copy()
+    with cupy().cuda.Device(to.index):
+        return cupy().asarray(array, order="C") if source is CPU else array.copy()
+
+
+def matmul(left: Array, right: Array) -> Array:
+    """A matrix product through BLAS or cuBLAS. Half precision is multiplied, and returned, in float32."""
+    left, right = widened(left), widened(right)
+    if isinstance(left, np.ndarray):
+        return np.matmul(_fit_for_blas(left), _fit_for_blas(right))
+    _use_tf32(settings.allow_tf32)
+    return cupy().matmul(left, right)
+
+
+def _fit_for_blas(array: Array) -> Array:
+    """BLAS needs whole rows or columns. Given other strides, NumPy before 2.3 loops in place of copying."""
+    last_two = array.strides[-2:]
+    return array if array.itemsize in last_two and 0 not in last_two else np.ascontiguousarray(array)
+
+
+def _use_tf32(allowed: bool) -> None:
+    linalg = cupy()._core._routines_linalg
+    linalg.set_compute_type(np.float32, linalg.COMPUTE_TYPE_TF32 if allowed else linalg.COMPUTE_TYPE_DEFAULT)
+
+
+def keep_where(mask: Array, values: Array) -> Array:
+    """`where(mask, values, 0)`. NumPy's branches on each element; multiplying the bits is 8 times faster."""
+    if isinstance(values, np.ndarray) and not settings.plain_kernels:
+        return np.asarray(values.view(f"i{values.itemsize}") * mask).view(values.dtype)
+    return namespace(device_of(values)).where(mask, values, values.dtype.type(0))
+
+
+def add_at(array: Array, index: Any, values: Array) -> None:
+    """`array[index] += values`, where an index that comes twice is added to twice."""
+    if isinstance(array, np.ndarray):
+        np.add.at(array, index, values)
+    elif array.itemsize >= 4:
+        cupy().add.at(array, index, values)
+    else:  # the GPU has atomic additions for wide types only
+        wide = array.astype(np.int32 if array.dtype.kind in "biu" else np.float32)
+        cupy().add.at(wide, index, values.astype(wide.dtype))
+        array[...] = wide
+
+
+# Note [Late checks]
+# To raise at once for a bad index on the GPU, the CPU would have to wait for the answer at every step.
+# Like torch, we leave the answer on the GPU and look when the program next waits anyway. The kernel that
+# follows a failed check does no harm, because CuPy wraps indices into range.
+_unread_checks: dict[tuple[int, str], Array] = {}
+
+
+def require(holds: Array, error: type[Exception], message: str) -> None:
+    """Raise unless every element of `holds` is true: at once on the CPU, later on a GPU."""
+    if isinstance(holds, (np.ndarray, np.generic)):
+        if not holds.all():
+            raise error(message)
+        return
+    key = (holds.device.id, message)
+    verdict = holds.all() if holds.ndim else holds
+    _unread_checks[key] = _unread_checks[key] & verdict if key in _unread_checks else verdict
+
+
+def raise_failed_checks() -> None:
+    """Read the checks that were left on the GPU. See Note [Late checks]."""
+    unread = list(_unread_checks.items())
+    _unread_checks.clear()
+    for (_, message), verdict in unread:
+        if not verdict.get():
+            raise DeviceAssertionError(
+                f"CUDA error: device-side assert triggered: {message}. The GPU reports errors late, so the "
+                "fault is in an earlier call; run on the CPU to see which."
+            )

@@ -1,0 +1,60 @@
+"""Where a tensor's memory lives, like PyTorch's `c10::Device`. This is only a name: see `backend`."""
+
+from __future__ import annotations
+
+import re
+from typing import Any, TypeAlias
+
+from minitorch.core.state import state
+
+# Scripts name these while they look for hardware. Only "cpu" and "cuda" can hold a tensor.
+_TYPES = ("cpu", "cuda", "mps", "xpu", "xla", "hpu", "mtia", "meta")
+
+
+class device:
+    """A device such as `device("cpu")`, `device("cuda")` or `device("cuda", 1)`.
+
+    In a `with` block it is the default device of new tensors.
+    """
+
+    type: str
+    index: int | None
+
+    def __init__(self, type: DeviceLike, index: int | None = None) -> None:
+        if not isinstance(type, (str, int, device)):
+            raise TypeError(f'a device is a string such as "cpu" or "cuda:0", not {type!r}')
+        text = f"cuda:{type}" if isinstance(type, int) else str(type)
+        text += "" if index is None else f":{index}"
+        match = re.fullmatch(r"([a-z]+)(?::(\d+))?", text)
+        if match is None or match[1] not in _TYPES:
+            raise RuntimeError(f'Invalid device string: {text!r}. Expected one of "cpu", "cuda" or "cuda:N".')
+        self.type = match[1]
+        self.index = None if match[2] is None else int(match[2])
+        self._outer_defaults: list[device | None] = []
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, device) and (self.type, self.index) == (other.type, other.index)
+
+    def __hash__(self) -> int:
+        return hash((self.type, self.index))
+
+    def __str__(self) -> str:
+        return self.type if self.index is None else f"{self.type}:{self.index}"
+
+    def __repr__(self) -> str:
+        return f"device(type={self.type!r}" + (")" if self.index is None else f", index={self.index})")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return device, (str(self),)
+
+    def __enter__(self) -> device:
+        self._outer_defaults.append(state.default_device)
+        state.default_device = self
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        state.default_device = self._outer_defaults.pop()
+
+
+DeviceLike: TypeAlias = device | str | int
+CPU = device("cpu")

@@ -1,0 +1,115 @@
+"""What every elementwise op has in common, like PyTorch's `TensorIterator`.
+
+The op supplies the arithmetic. This module promotes the dtypes, broadcasts the shapes, lays out the
+result and checks the destination, all by torch's rules and none by NumPy's.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from minitorch.core import backend, destination, dtypes
+from minitorch.core.backend import Array
+from minitorch.core.devices import CPU, device
+from minitorch.core.dtypes import dtype, float32, float64
+from minitorch.core.promotion import Operand, can_cast, result_type
+from minitorch.core.size import Shape
+from minitorch.core.strides import broadcast_shapes, broadcast_strides, contiguous_strides, result_strides
+from minitorch.core.tensor_base import TensorBase, adopt, allocate, wrap
+
+if TYPE_CHECKING:
+    from minitorch._tensor import Tensor
+
+
+def elementwise(
+    function: str | Callable[..., Array],
+    *operands: Operand,
+    out: Tensor | None = None,
+    floating: bool = False,
+    predicate: bool = False,
+    masks: int = 0,
+) -> Tensor:
+    """Apply a ufunc, given by name, or a function `(xp, *arrays)` that returns a new array.
+
+    `floating` ops turn integers into floats, and a `predicate` gives bools. The first `masks` operands
+    are conditions, which keep their dtype.
+    """
+    if out is None and (arrays := _arrays_if_simple(operands)):
+        result = getattr(np, function)(*arrays) if isinstance(function, str) else function(np, *arrays)
+        if type(result) is np.ndarray:
+            return adopt(result, dtypes.from_numpy(result.dtype), CPU)
+
+    common = result_type(*operands[masks:])
+    if floating and not common.is_floating_point:
+        common = dtypes.get_default_dtype()
+    tensors = [each for each in operands if isinstance(each, TensorBase)]
+    where = next((each._device for each in tensors if each._device is not CPU), CPU)
+    shape = broadcast_shapes(*[each._shape for each in tensors])
+    strides = _layout(shape, tensors)
+    result_dtype = dtypes.bool_ if predicate else common
+    if out is not None:
+        _check_destination(out, result_dtype, where)
+        destination.prepare(out, shape, strides, tensors)
+
+    xp = backend.namespace(where)
+    arrays = [_as_array(each, dtypes.bool_, where) for each in operands[:masks]]
+    arrays += [_as_array(each, common, where, rounded=predicate) for each in operands[masks:]]
+    if isinstance(function, str):
+        out = allocate(shape, strides, result_dtype, where) if out is None else out
+        getattr(xp, function)(*arrays, out=out._array, casting="unsafe")
+        return out
+    result = function(xp, *arrays)
+    if out is None:
+        return wrap(result, result_dtype, strides)
+    out._array[...] = backend.cast(result, result_dtype)
+    return out
+
+
+def _arrays_if_simple(operands: tuple[Any, ...]) -> list[Array] | None:
+    """The short path. For contiguous CPU floats of one shape and dtype, NumPy's rules are torch's."""
+    first = operands[0]
+    if not isinstance(first, TensorBase) or not first._shape:
+        return None
+    of, shape, arrays = first._dtype, first._shape, []
+    if of is not float32 and of is not float64:
+        return None
+    for each in operands:
+        if isinstance(each, TensorBase):
+            if not (each._dtype is of and each._contiguous and each._shape == shape and each._device is CPU):
+                return None
+            arrays.append(each._array)
+        elif type(each) is float or type(each) is int:
+            arrays.append(of.numpy.type(each))
+        else:
+            return None
+    return arrays
+
+
+def _layout(shape: Shape, tensors: list[Tensor]) -> Shape:
+    if all(each._contiguous for each in tensors):
+        return contiguous_strides(shape)
+    return result_strides(shape, *[broadcast_strides(each._shape, each._strides, shape) for each in tensors])
+
+
+def _check_destination(out: Tensor, result_dtype: dtype, where: device) -> None:
+    if not can_cast(result_dtype, out._dtype):
+        raise RuntimeError(
+            f"result type {result_dtype.legacy_name} can't be cast to the desired output type "
+            f"{out._dtype.legacy_name}; convert the tensor first, or use the op that returns a new one"
+        )
+    if out._device is not where:
+        raise RuntimeError(f"Expected all tensors to be on the same device, not {where} and {out._device}")
+
+
+def _as_array(operand: Operand, common: dtype, where: device, rounded: bool = False) -> Array:
+    """An operand, ready for arithmetic. A number is `rounded` to half precision only to be compared."""
+    if not isinstance(operand, TensorBase):
+        number = np.array(operand)
+        if number.dtype == object:
+            raise OverflowError(f"{operand} does not fit in 64 bits; write it as a float")
+        return backend.widened(backend.cast(number, common if rounded else dtypes.widened(common)))[()]
+    array = backend.widened(backend.cast(operand._array, common))
+    return array if operand._device is where else array[()]  # a 0-d CPU tensor goes to a GPU as a number

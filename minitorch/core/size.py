@@ -1,0 +1,87 @@
+"""Shapes and dimensions as users write them, like PyTorch's `torch.Size` and `WrapDimUtils.h`."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Sequence
+from typing import Any, SupportsIndex, TypeAlias, overload
+
+from minitorch.core.state import settings
+
+Shape: TypeAlias = tuple[int, ...]
+Dims: TypeAlias = int | Sequence[int] | None
+
+
+class Size(tuple[int, ...]):
+    """A tensor's shape: a tuple that knows its product."""
+
+    __slots__ = ()
+
+    def numel(self) -> int:
+        """The number of elements in a tensor of this shape."""
+        return math.prod(self)
+
+    @overload
+    def __getitem__(self, index: SupportsIndex) -> int: ...
+    @overload
+    def __getitem__(self, index: slice) -> Size: ...
+    def __getitem__(self, index: SupportsIndex | slice) -> int | Size:
+        item = tuple.__getitem__(self, index)
+        return Size(item) if isinstance(item, tuple) else item
+
+    def __add__(self, other: tuple[Any, ...]) -> Size:
+        return Size(tuple(self) + tuple(other)) if isinstance(other, tuple) else NotImplemented
+
+    def __radd__(self, other: tuple[Any, ...]) -> Size:
+        return Size(tuple(other) + tuple(self)) if isinstance(other, tuple) else NotImplemented
+
+    def __mul__(self, times: SupportsIndex) -> Size:
+        return Size(tuple(self) * times)
+
+    def __repr__(self) -> str:
+        return f"{settings.package_name}.Size({list(self)})"
+
+
+def as_ints(given: Sequence[Any], keyword: Sequence[int] | int | None = None) -> Shape:
+    """The integers of a call like `view(2, 3)`, which may also be `view((2, 3))` or `view(size=(2, 3))`."""
+    if keyword is not None:
+        given = (*given, keyword)
+    if len(given) == 1 and isinstance(given[0], Sequence):
+        given = given[0]
+    try:
+        return tuple(map(operator.index, given))
+    except TypeError:
+        raise TypeError(f"expected a tuple of ints, but got {given!r}; use // or int() for sizes") from None
+
+
+def as_shape(given: Sequence[Any], keyword: Sequence[int] | None = None) -> Shape:
+    """Like `as_ints`, for the shape of a new tensor."""
+    shape = as_ints(given, keyword)
+    if shape and min(shape) < 0:
+        raise RuntimeError(f"cannot create a tensor with a negative dimension: {list(shape)}")
+    if math.prod(size for size in shape if size) >= 2**60:
+        raise RuntimeError(f"storage size calculation overflowed: no memory holds a shape of {list(shape)}")
+    return shape
+
+
+def wrap_dim(dim: int, ndim: int) -> int:
+    """Turn a dimension that may count from the end into one from the start. A 0-d tensor takes 0 and -1."""
+    ndim = ndim or 1
+    dim = operator.index(dim)
+    if not -ndim <= dim < ndim:
+        raise IndexError(f"Dimension out of range: expected one in [{-ndim}, {ndim - 1}], but got {dim}")
+    return dim % ndim
+
+
+def wrap_dims(dims: int | Sequence[int], ndim: int) -> Shape:
+    """`wrap_dim` for one dimension or several different ones."""
+    wrapped = tuple([wrap_dim(dim, ndim) for dim in as_ints((dims,))])
+    if len(set(wrapped)) < len(wrapped):
+        raise RuntimeError(f"a dim appears multiple times in {list(wrapped)}; name each dimension once")
+    return wrapped
+
+
+def replaced(items: Shape, dim: int, *new: int) -> Shape:
+    """A shape or strides with one entry replaced by any number of others."""
+    return (*items[:dim], *new, *items[dim + 1 :])

@@ -1,0 +1,57 @@
+"""The switches that change how ops run, like PyTorch's `ThreadLocalState` and global `Context`.
+
+Whatever a `with` block turns on belongs to one thread, so `no_grad` here does not stop training there.
+"""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from minitorch.core.devices import device
+    from minitorch.core.dtypes import dtype
+    from minitorch.dispatch import Mode
+    from minitorch.tape.engine import BackwardPass
+
+
+class ThreadState(threading.local):
+    """Every thread starts from these values."""
+
+    grad_enabled: bool = True
+    inference: bool = False
+    modes: tuple[Mode, ...] = ()
+    autocast: Mapping[str, dtype] = {}  # the device types where it is on, and their low precision
+    saved_tensors_hooks: tuple[Callable[[Any], Any], Callable[[Any], Any]] | None = None
+    default_device: device | None = None
+    backward_pass: BackwardPass | None = None
+
+
+class Settings:
+    """What all threads share."""
+
+    package_name = "minitorch"  # what reprs call us: "torch" while we stand in for it
+    plain_kernels = os.environ.get("MINITORCH_PLAIN_KERNELS") == "1"
+    detect_anomaly = False  # nodes remember the line that recorded them...
+    check_nan = False  # ...and backward stops at the first NaN
+    allow_tf32 = False
+    cuda_in_use = False  # until it is, dispatch need not compare devices
+    subclasses_in_use = False  # nor look for subclasses of Tensor
+
+
+state = ThreadState()
+settings = Settings()
+
+
+@contextmanager
+def using(**switches: Any) -> Iterator[None]:
+    """Set some of this thread's switches for the length of a `with` block."""
+    before = {name: getattr(state, name) for name in switches}
+    vars(state).update(switches)
+    try:
+        yield
+    finally:
+        vars(state).update(before)

@@ -1,0 +1,159 @@
+"""Flat memory, like PyTorch's `c10::StorageImpl`. It has no shape and no dtype; tensors lend it both."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterator, Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from minitorch.core import backend, dtypes
+from minitorch.core.backend import Array
+from minitorch.core.devices import CPU, DeviceLike, device
+from minitorch.core.state import settings
+
+
+class _Cells:
+    """What both kinds of storage offer: their memory as a list that can be printed, read and written."""
+
+    dtype: dtypes.dtype
+    device: device
+
+    def untyped(self) -> UntypedStorage:
+        """The bytes themselves."""
+        raise NotImplementedError
+
+    def _cells(self) -> Array:
+        return backend.window(self.untyped()._memory, self.dtype, (len(self),), (1,), 0)
+
+    def nbytes(self) -> int:
+        """The size in bytes."""
+        return int(self.untyped()._memory.nbytes)
+
+    def element_size(self) -> int:
+        """The size of one cell in bytes."""
+        return self.dtype.itemsize
+
+    def size(self) -> int:
+        """The number of cells."""
+        return self.nbytes() // self.element_size()
+
+    __len__ = size
+
+    def data_ptr(self) -> int:
+        """The address of the first cell. Tensors that share memory agree on it."""
+        return backend.address(self.untyped()._memory) if self.nbytes() else 0
+
+    def tolist(self) -> list[Any]:
+        """Every cell, as Python numbers."""
+        return list(backend.widened(backend.transfer(self._cells(), CPU)).tolist())
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.tolist())
+
+    def _position(self, index: int) -> int:
+        if not -len(self) <= operator.index(index) < len(self):
+            raise IndexError(f"index {index} out of range for storage of size {len(self)}")
+        return index % len(self)
+
+    def __getitem__(self, index: int | slice) -> Any:
+        if not isinstance(index, slice):
+            return backend.widened(backend.transfer(self._cells()[self._position(index)], CPU)).item()
+        if index.step not in (None, 1):
+            raise RuntimeError(
+                f"a storage is one run of memory, so it cannot be sliced with step {index.step}"
+            )
+        part = UntypedStorage._holding(self._cells()[index], self.device, resizable=False)
+        return part if isinstance(self, UntypedStorage) else TypedStorage(wrap_storage=part, dtype=self.dtype)
+
+    def __setitem__(self, index: int | slice, value: float) -> None:
+        cell = np.array(value).astype(self.dtype.numpy)[()]
+        self._cells()[index if isinstance(index, slice) else self._position(index)] = cell
+
+    def fill_(self, value: float) -> Self:
+        """Set every cell."""
+        self[:] = value
+        return self
+
+    def __repr__(self) -> str:
+        typed = "" if isinstance(self, UntypedStorage) else f"dtype={self.dtype}, "
+        kind = f"{settings.package_name}.storage.{type(self).__name__}({typed}device={self.device})"
+        return "".join(f" {cell}\n" for cell in self) + f"[{kind} of size {len(self)}]"
+
+
+class UntypedStorage(_Cells):
+    """A run of bytes on one device, made from a number of bytes or from their values."""
+
+    dtype = dtypes.uint8
+    _resizable = True  # not if the memory is borrowed, from NumPy say
+    _pinned = False
+
+    def __init__(self, source: int | Sequence[int] = 0, *, device: DeviceLike | None = None) -> None:
+        self.device = backend.resolve(device)
+        values = np.zeros(source, np.uint8) if isinstance(source, int) else np.array(list(source), np.uint8)
+        self._memory: Array = backend.transfer(values, self.device)
+
+    @staticmethod
+    def _holding(memory: Array, where: device, resizable: bool = True) -> UntypedStorage:
+        """A storage over the bytes of a row-major array, whose own shape and dtype no longer matter."""
+        storage = object.__new__(UntypedStorage)
+        storage._memory, storage.device, storage._resizable = memory, where, resizable
+        return storage
+
+    def untyped(self) -> UntypedStorage:
+        return self
+
+    def resize_(self, size: int) -> Self:
+        """Move to new memory of `size` bytes. Every tensor over this storage follows."""
+        if not self._resizable:
+            raise RuntimeError("Trying to resize storage that is not resizable; clone() the tensor first")
+        memory = backend.empty((size,), dtypes.uint8.numpy, self.device)
+        kept = min(size, self.nbytes())
+        memory[:kept] = self._cells()[:kept]
+        self._memory = memory
+        return self
+
+    def cpu(self) -> UntypedStorage:
+        """This storage on the CPU."""
+        return self._moved(CPU)
+
+    def cuda(self, device: DeviceLike | None = None) -> UntypedStorage:
+        """This storage on a GPU."""
+        return self._moved(backend.resolve("cuda" if device is None else device))
+
+    def _moved(self, to: device) -> UntypedStorage:
+        return self if to is self.device else UntypedStorage._holding(backend.transfer(self._cells(), to), to)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> UntypedStorage:
+        return UntypedStorage._holding(self._memory.copy(), self.device)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _storage_from_host, (backend.transfer(self._cells(), CPU), str(self.device))
+
+
+def _storage_from_host(values: Array, location: str) -> UntypedStorage:
+    where = backend.resolve(location)
+    return UntypedStorage._holding(backend.transfer(np.require(values, requirements="WA"), where), where)
+
+
+class TypedStorage(_Cells):
+    """A storage read as numbers of one dtype: what `Tensor.storage()` returns."""
+
+    def __init__(
+        self,
+        source: int | Sequence[float] = 0,
+        *,
+        wrap_storage: UntypedStorage | None = None,
+        dtype: dtypes.dtype | None = None,
+        device: DeviceLike | None = None,
+    ) -> None:
+        self.dtype = dtype or dtypes.get_default_dtype()
+        if wrap_storage is None:
+            values = np.zeros(source) if isinstance(source, int) else np.array(source)
+            wrap_storage = _storage_from_host(values.astype(self.dtype.numpy), str(backend.resolve(device)))
+        self._untyped_storage = wrap_storage
+        self.device = wrap_storage.device
+
+    def untyped(self) -> UntypedStorage:
+        return self._untyped_storage

@@ -1,0 +1,308 @@
+"""A tensor is a storage, a shape, strides and an offset. This is PyTorch's `TensorImpl`.
+
+`TensorBase` holds those and answers questions about them. It has no arithmetic: its subclass `Tensor`
+adds the ops. Kernels read a tensor through `_array`, and make one with `wrap` (new memory) or
+`alias` (the same memory, seen differently).
+"""
+
+from __future__ import annotations
+
+import math
+import weakref
+from collections.abc import Callable
+from functools import cache
+from typing import TYPE_CHECKING, Any, overload
+
+import numpy as np
+
+from minitorch.core import backend, dtypes, memory_formats
+from minitorch.core.backend import Array
+from minitorch.core.devices import CPU, device
+from minitorch.core.dtypes import dtype
+from minitorch.core.memory_formats import contiguous_format, memory_format
+from minitorch.core.size import Shape, Size, wrap_dim
+from minitorch.core.state import state
+from minitorch.core.storage import TypedStorage, UntypedStorage
+from minitorch.core.strides import (
+    Geometry,
+    contiguous_strides,
+    extent,
+    is_contiguous,
+    memory_order,
+)
+
+if TYPE_CHECKING:
+    from minitorch._tensor import Tensor
+    from minitorch.tape.history import View
+    from minitorch.tape.node import AccumulateGrad, Node
+
+
+class VersionCounter:
+    """Counts writes, so that backward can tell that a tensor it saved has changed. Views share one."""
+
+    value = 0
+
+
+INFERENCE = VersionCounter()  # stands in for a counter in the tensors that inference mode makes
+
+
+class TensorBase:
+    """The data of a tensor, and the fields in which autograd keeps its history."""
+
+    __slots__ = (
+        *("_storage", "_dtype", "_device", "_shape", "_strides", "_offset"),
+        *("_contiguous", "_window", "_window_memory", "_counter"),
+        *("_requires_grad", "_grad", "_grad_fn", "_output_nr", "_view", "_accumulator"),
+        *("_hooks", "_post_accumulate_hooks", "_retains_grad"),
+    )
+
+    def _point_at(
+        self, storage: UntypedStorage, of: dtype, shape: Shape, strides: Shape, offset: int
+    ) -> None:
+        self._storage = storage
+        self._dtype = of
+        self._device = storage.device
+        self._shape = shape
+        self._strides = strides
+        self._offset = offset
+        self._contiguous = strides is contiguous_strides(shape) or is_contiguous(shape, strides)
+        self._window: Array = None
+        self._window_memory: Array = None
+
+    def _start_history(self, counter: VersionCounter) -> None:
+        self._counter = counter
+        self._requires_grad = False
+        self._grad: Tensor | None = None
+        self._grad_fn: Node | None = None  # the node that made this tensor...
+        self._output_nr = 0  # ...and which of its outputs this is
+        self._view: View | None = None
+        self._accumulator: weakref.ref[AccumulateGrad] | None = None
+        self._hooks: dict[int, Callable[..., Any]] | None = None
+        self._post_accumulate_hooks: dict[int, Callable[..., Any]] | None = None
+        self._retains_grad = False
+
+    @property
+    def _array(self) -> Array:
+        """This tensor's window on its storage, as a NumPy or CuPy array. Writing to it writes there."""
+        memory = self._storage._memory
+        if self._window_memory is not memory:  # first use, or the storage has been resized
+            check_bounds(self._storage, self._dtype, self._geometry)
+            self._window = backend.window(memory, self._dtype, self._shape, self._strides, self._offset)
+            self._window_memory = memory
+        return self._window
+
+    @property
+    def _geometry(self) -> Geometry:
+        return Geometry(self._shape, self._strides, self._offset)
+
+    @property
+    def _version(self) -> int:
+        """How many times this tensor, or one that shares its counter, was written to."""
+        if self._counter is INFERENCE:
+            raise RuntimeError("Inference tensors do not track version counter; clone() one to get a counter")
+        return self._counter.value
+
+    @property
+    def dtype(self) -> dtypes.dtype:
+        """The type of the elements."""
+        return self._dtype
+
+    @property
+    def device(self) -> device:
+        """Where the memory is."""
+        return self._device
+
+    @property
+    def shape(self) -> Size:
+        """The size of each dimension."""
+        return Size(self._shape)
+
+    @property
+    def ndim(self) -> int:
+        """The number of dimensions."""
+        return len(self._shape)
+
+    def dim(self) -> int:
+        """The number of dimensions."""
+        return len(self._shape)
+
+    def numel(self) -> int:
+        """The number of elements."""
+        return math.prod(self._shape)
+
+    nelement = numel
+    ndimension = dim
+
+    @overload
+    def size(self, dim: None = None) -> Size: ...
+    @overload
+    def size(self, dim: int) -> int: ...
+    def size(self, dim: int | None = None) -> Size | int:
+        """The shape, or the size of one dimension."""
+        return Size(self._shape) if dim is None else self._shape[self._existing_dim(dim)]
+
+    @overload
+    def stride(self, dim: None = None) -> Shape: ...
+    @overload
+    def stride(self, dim: int) -> int: ...
+    def stride(self, dim: int | None = None) -> Shape | int:
+        """How many cells of the storage one step along each dimension, or along one, moves."""
+        return self._strides if dim is None else self._strides[self._existing_dim(dim)]
+
+    def _existing_dim(self, dim: int) -> int:
+        if not self._shape:
+            raise IndexError(f"Dimension specified as {dim} but tensor has no dimensions")
+        return wrap_dim(dim, len(self._shape))
+
+    def storage_offset(self) -> int:
+        """The cell of the storage that holds the first element."""
+        return self._offset
+
+    def is_contiguous(self, memory_format: memory_format = contiguous_format) -> bool:
+        """Whether the elements lie in memory without gaps, in row-major order or that of another format."""
+        if memory_format is contiguous_format:
+            return self._contiguous
+        return memory_formats.has_format(memory_format, self._shape, self._strides)
+
+    def untyped_storage(self) -> UntypedStorage:
+        """The memory behind this tensor, as bytes."""
+        return self._storage
+
+    def storage(self) -> TypedStorage:
+        """The memory behind this tensor, as numbers."""
+        return TypedStorage(wrap_storage=self._storage, dtype=self._dtype)
+
+    def data_ptr(self) -> int:
+        """The address of the first element."""
+        return self._storage.data_ptr() + self._offset * self._dtype.itemsize if self.numel() else 0
+
+    def element_size(self) -> int:
+        """The size of one element in bytes."""
+        return self._dtype.itemsize
+
+    @property
+    def itemsize(self) -> int:
+        """The size of one element in bytes."""
+        return self._dtype.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        """The size of all the elements in bytes."""
+        return self.numel() * self._dtype.itemsize
+
+    @property
+    def is_cuda(self) -> bool:
+        """Whether the memory is on a GPU."""
+        return self._device is not CPU
+
+    @property
+    def is_cpu(self) -> bool:
+        """Whether the memory is on the CPU."""
+        return self._device is CPU
+
+    def get_device(self) -> int:
+        """The index of the GPU, or -1 on the CPU."""
+        return -1 if self._device.index is None else self._device.index
+
+    def is_complex(self) -> bool:
+        """Never: there are no complex dtypes."""
+        return False
+
+    def is_floating_point(self) -> bool:
+        """Whether the dtype is one of the floats."""
+        return self._dtype.is_floating_point
+
+    def is_inference(self) -> bool:
+        """Whether this tensor was made in inference mode."""
+        return self._counter is INFERENCE
+
+
+@cache
+def tensor_class() -> type[Tensor]:
+    """`Tensor` is built from ops, and ops return tensors. This late import is what closes the circle."""
+    from minitorch._tensor import Tensor
+
+    return Tensor
+
+
+def new_tensor(
+    storage: UntypedStorage,
+    of: dtype,
+    shape: Shape,
+    strides: Shape,
+    offset: int = 0,
+    counter: VersionCounter | None = None,
+) -> Tensor:
+    """A tensor over a storage, with no history."""
+    tensor = object.__new__(tensor_class())
+    tensor._point_at(storage, of, shape, strides, offset)
+    tensor._start_history(counter or (INFERENCE if state.inference else VersionCounter()))
+    return tensor
+
+
+def alias(source: TensorBase, shape: Shape, strides: Shape, offset: int) -> Tensor:
+    """Another way to see the same memory. It shares the version counter, since it shares the writes."""
+    return new_tensor(source._storage, source._dtype, shape, strides, offset, source._counter)
+
+
+def twin(source: TensorBase) -> Tensor:
+    """An alias with the same geometry: the tensor without its history."""
+    tensor = alias(source, source._shape, source._strides, source._offset)
+    tensor._window, tensor._window_memory = source._window, source._window_memory
+    return tensor
+
+
+def adopt(array: Array, of: dtype, where: device) -> Tensor:
+    """Make a new row-major array the storage of a contiguous tensor, with no checks and no copy."""
+    shape = array.shape
+    tensor = new_tensor(UntypedStorage._holding(array, where), of, shape, contiguous_strides(shape))
+    tensor._window = tensor._window_memory = array
+    return tensor
+
+
+def allocate(shape: Shape, strides: Shape, of: dtype, where: device) -> Tensor:
+    """A tensor over new memory whose values are arbitrary."""
+    if strides == contiguous_strides(shape):
+        return adopt(backend.empty(shape, of.numpy, where), of, where)
+    memory = backend.empty((extent(shape, strides),), of.numpy, where)
+    return new_tensor(UntypedStorage._holding(memory, where), of, shape, strides)
+
+
+def wrap(array: Array, of: dtype | None = None, strides: Shape | None = None) -> Tensor:
+    """Turn a kernel's result, an array that nothing else uses, into a tensor.
+
+    The dtype and the layout are ours to choose, not NumPy's: contiguous, unless dense strides are given.
+    """
+    where = backend.device_of(array)
+    if where is CPU:
+        array = np.asarray(array)  # NumPy gives scalars in place of 0-d arrays
+    array, of = (array, dtypes.from_numpy(array.dtype)) if of is None else (backend.cast(array, of), of)
+    if strides is None or strides == contiguous_strides(array.shape):
+        return adopt(array if array.flags.c_contiguous else array.copy(order="C"), of, where)
+    memory = array.transpose(memory_order(strides))
+    memory = memory if memory.flags.c_contiguous else memory.copy(order="C")
+    return new_tensor(UntypedStorage._holding(memory, where), of, array.shape, strides)
+
+
+def check_bounds(storage: UntypedStorage, of: dtype, geometry: Geometry) -> None:
+    """Refuse a geometry that reaches outside its storage."""
+    shape, strides, offset = geometry
+    if len(shape) != len(strides) or min((*shape, *strides, offset)) < 0:
+        raise RuntimeError(
+            f"invalid sizes {list(shape)}, strides {list(strides)} and storage offset {offset}: there must "
+            "be one stride for each size, and nothing may be negative"
+        )
+    needed = (offset + extent(shape, strides)) * of.itemsize
+    if needed > storage._memory.nbytes and 0 not in shape:
+        raise RuntimeError(
+            f"sizes {list(shape)}, strides {list(strides)} and storage offset {offset} are out of bounds "
+            f"for storage of size {storage.nbytes()}: they need {needed} bytes"
+        )
+
+
+def resize(tensor: TensorBase, shape: Shape, strides: Shape) -> None:
+    """Give a tensor a new shape and strides, and grow its storage if they need more room."""
+    needed = (tensor._offset + extent(shape, strides)) * tensor._dtype.itemsize
+    if needed > tensor._storage.nbytes() and 0 not in shape:
+        tensor._storage.resize_(needed)
+    tensor._point_at(tensor._storage, tensor._dtype, shape, strides, tensor._offset)

@@ -1,0 +1,16 @@
+"""The layers as plain functions that take their weights as arguments, like `torch.nn.functional`."""
+
+from minitorch.nn.functional.activation import *
+from minitorch.nn.functional.attention import *
+from minitorch.nn.functional.convolution import *
+from minitorch.nn.functional.distance import *
+from minitorch.nn.functional.dropout import *
+from minitorch.nn.functional.embedding import *
+from minitorch.nn.functional.linear import *
+from minitorch.nn.functional.loss import *
+from minitorch.nn.functional.multi_head import *
+from minitorch.nn.functional.normalization import *
+from minitorch.nn.functional.padding import *
+from minitorch.nn.functional.patches import *
+from minitorch.nn.functional.pooling import *
+from minitorch.nn.functional.resampling import *

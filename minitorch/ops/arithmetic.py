@@ -1,0 +1,301 @@
+"""Elementwise ops of two or more operands, like PyTorch's `BinaryOps.cpp`.
+
+Each kernel stands under its derivatives. None of them mentions broadcasting or dtypes: on the way
+forward `elementwise` sees to those, and on the way back the engine does.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+from minitorch.core import backend, dtypes
+from minitorch.core.backend import Array, Namespace
+from minitorch.core.elementwise import elementwise
+from minitorch.core.promotion import Number, Operand, number_dtype, result_type
+from minitorch.core.tensor_base import TensorBase
+from minitorch.dispatch import Out, primitive
+from minitorch.ops.autocasting import autocasts
+from minitorch.ops.comparison import where
+from minitorch.ops.conversion import no_gradient
+
+if TYPE_CHECKING:
+    from minitorch._tensor import Tensor
+
+__all__ = [
+    "add",
+    "addcdiv",
+    "addcmul",
+    "atan2",
+    "div",
+    "divide",
+    "floor_divide",
+    "fmod",
+    "lerp",
+    "mul",
+    "multiply",
+    "pow",
+    "remainder",
+    "rsub",
+    "square",
+    "sub",
+    "subtract",
+    "true_divide",
+]
+
+
+def scaled(tensor: Tensor, factor: Number) -> Tensor:
+    """`tensor * factor`, which is free for the usual factor of 1."""
+    return tensor if factor == 1 else tensor * factor
+
+
+def _add_multiple(input: Operand, other: Operand, alpha: Number, out: Out) -> Tensor:
+    if number_dtype(alpha).category > max(result_type(input, other).category, dtypes.Category.INTEGER):
+        raise RuntimeError("For integral input tensors, argument alpha must not be a floating point number")
+    alpha = bool(alpha) if result_type(input, other) is dtypes.bool_ else alpha
+    return elementwise(lambda xp, a, b, factor: a + factor * b, input, other, alpha, out=out)
+
+
+@primitive(input=lambda grad: grad, other=lambda grad, alpha: scaled(grad, alpha))
+def add(input: Operand, other: Operand, *, alpha: Number = 1, out: Out = None) -> Tensor:
+    """`input + alpha * other`."""
+    return (
+        elementwise("add", input, other, out=out) if alpha == 1 else _add_multiple(input, other, alpha, out)
+    )
+
+
+def _subtract(input: Operand, other: Operand, alpha: Number, out: Out) -> Tensor:
+    if any(
+        isinstance(each, bool) or getattr(each, "_dtype", None) is dtypes.bool_ for each in (input, other)
+    ):
+        raise RuntimeError("Subtraction with a bool tensor is not supported; to invert a mask, use ~mask")
+    return (
+        elementwise("subtract", input, other, out=out)
+        if alpha == 1
+        else _add_multiple(input, other, -alpha, out)
+    )
+
+
+@primitive(input=lambda grad: grad, other=lambda grad, alpha: grad * -alpha)
+def sub(input: Operand, other: Operand, *, alpha: Number = 1, out: Out = None) -> Tensor:
+    """`input - alpha * other`."""
+    return _subtract(input, other, alpha, out)
+
+
+@primitive(node="RsubBackward1", input=lambda grad, alpha: grad * -alpha, other=lambda grad: grad)
+def rsub(input: Tensor, other: Operand, *, alpha: Number = 1) -> Tensor:
+    """`other - alpha * input`."""
+    return _subtract(other, input, alpha, None)
+
+
+@primitive(input=lambda grad, other: grad * other, other=lambda grad, input: grad * input)
+def mul(input: Operand, other: Operand, *, out: Out = None) -> Tensor:
+    """`input * other`."""
+    return elementwise("multiply", input, other, out=out)
+
+
+@primitive(
+    node="DivBackward0",
+    input=lambda grad, other: grad / other,
+    other=lambda grad, input, other: -grad * (input / other / other),
+)
+def true_divide(input: Operand, other: Operand, *, out: Out = None) -> Tensor:
+    """`input / other`, a float even for integers."""
+    return elementwise("true_divide", input, other, out=out, floating=True)
+
+
+def _is_integer_division(xp: Namespace, divisor: Array) -> bool:
+    """Also the place where integers, which have no infinity, refuse a divisor of zero."""
+    if divisor.dtype.kind == "b":
+        raise NotImplementedError("rounded division is not implemented for 'Bool'; convert with .long()")
+    if divisor.dtype.kind != "f":
+        backend.require(divisor != 0, RuntimeError, "ZeroDivisionError: integer division by zero")
+    return bool(divisor.dtype.kind != "f")
+
+
+def _fmod(xp: Namespace, a: Array, b: Array) -> Array:
+    if _is_integer_division(xp, b):  # CuPy's fmod would go through floats
+        left = xp.remainder(a, b)
+        return xp.where((left != 0) & ((a < 0) != (b < 0)), left - b, left)
+    return xp.fmod(a, b)
+
+
+def _remainder(xp: Namespace, a: Array, b: Array) -> Array:
+    left = _fmod(xp, a, b)
+    return xp.where((left != 0) & ((left < 0) != (b < 0)), left + b, left)
+
+
+def _floor_divide(xp: Namespace, a: Array, b: Array) -> Array:
+    if _is_integer_division(xp, b):
+        return xp.floor_divide(a, b)
+    # floor(a / b) would make 1 // 0.1 ten, though ten times this 0.1 is more than one.
+    left = xp.fmod(a, b)
+    quotient = xp.rint((a - left) / b) - ((left != 0) & ((left < 0) != (b < 0)))
+    return xp.where(b == 0, a / b, quotient)
+
+
+def _trunc_divide(xp: Namespace, a: Array, b: Array) -> Array:
+    return xp.floor_divide(a - _fmod(xp, a, b), b) if _is_integer_division(xp, b) else xp.trunc(a / b)
+
+
+@primitive(node="DivBackward2", input=no_gradient, other=no_gradient)
+def _rounded_divide(input: Operand, other: Operand, rounding_mode: str, *, out: Out = None) -> Tensor:
+    if rounding_mode not in ("floor", "trunc"):
+        raise RuntimeError(
+            f"div expected rounding_mode to be None, 'trunc' or 'floor', not {rounding_mode!r}"
+        )
+    return elementwise(_floor_divide if rounding_mode == "floor" else _trunc_divide, input, other, out=out)
+
+
+def div(input: Operand, other: Operand, *, rounding_mode: str | None = None, out: Out = None) -> Tensor:
+    """`input / other`, rounded down ("floor") or toward zero ("trunc") if asked."""
+    if rounding_mode is None:
+        return true_divide(input, other, out=out)
+    return _rounded_divide(input, other, rounding_mode, out=out)
+
+
+def floor_divide(input: Operand, other: Operand, *, out: Out = None) -> Tensor:
+    """`input // other`."""
+    return _rounded_divide(input, other, "floor", out=out)
+
+
+@primitive(input=lambda grad: grad, other=lambda grad, input, other: -grad * floor_divide(input, other))
+def remainder(input: Operand, other: Operand, *, out: Out = None) -> Tensor:
+    """`input % other`, which has the sign of `other`, as in Python."""
+    return elementwise(_remainder, input, other, out=out)
+
+
+@primitive(
+    input=lambda grad: grad, other=lambda grad, input, other: -grad * div(input, other, rounding_mode="trunc")
+)
+def fmod(input: Tensor, other: Operand, *, out: Out = None) -> Tensor:
+    """The remainder that has the sign of `input`, as in C."""
+    return elementwise(_fmod, input, other, out=out)
+
+
+def _power(xp: Namespace, base: Array, exponent: Array) -> Array:
+    if base.dtype.kind == "f":
+        return xp.power(base, exponent)
+    if base.dtype.kind == "b":
+        return base | ~exponent
+    # Among the integers, only 1 and -1 have inverses; the other negative powers round to 0.
+    return xp.where(
+        exponent < 0,
+        xp.power(base, exponent & 1) * (xp.abs(base) == 1),
+        xp.power(base, xp.maximum(exponent, 0)),
+    )
+
+
+_QUICK_POWERS = {
+    2: lambda xp, x, _: x * x,
+    3: lambda xp, x, _: x * x * x,
+    0.5: lambda xp, x, _: xp.sqrt(x),
+    -0.5: lambda xp, x, _: 1 / xp.sqrt(x),
+}
+
+
+def _pow_base_grad(grad: Tensor, input: Tensor, exponent: Operand) -> Tensor:
+    if isinstance(exponent, TensorBase):
+        return grad * where(exponent == 0, 0.0, exponent * input ** (exponent - 1))
+    return no_gradient(grad) if exponent == 0 else grad * (exponent * input ** (exponent - 1))
+
+
+def _pow_exponent_grad(grad: Tensor, input: Operand, exponent: Tensor, result: Tensor) -> Tensor:
+    base = input.to(result.dtype) if isinstance(input, TensorBase) else result.new_full((), input)
+    return grad * where((base == 0) & (exponent >= 0), 0.0, result * base.log())
+
+
+@primitive(node="PowBackward0", input=_pow_base_grad)
+def _pow_by_number(input: Tensor, exponent: Number, *, out: Out = None) -> Tensor:
+    if not result_type(input, exponent).is_floating_point and exponent < 0:
+        raise RuntimeError("Integers to negative integer powers are not allowed; convert with .float() first")
+    return elementwise(_QUICK_POWERS.get(exponent, _power), input, exponent, out=out)
+
+
+@primitive(node="PowBackward1", input=_pow_base_grad, exponent=_pow_exponent_grad)
+def _pow(input: Operand, exponent: Tensor, *, out: Out = None) -> Tensor:
+    return elementwise(_power, input, exponent, out=out)
+
+
+@autocasts(cuda="float32")
+def pow(input: Operand, exponent: Operand, *, out: Out = None) -> Tensor:
+    """`input ** exponent`."""
+    if isinstance(exponent, TensorBase):
+        return _pow(input, exponent, out=out)
+    return _pow_by_number(input, exponent, out=out)  # type: ignore[arg-type]  # dispatch refuses two numbers
+
+
+def square(input: Tensor, *, out: Out = None) -> Tensor:
+    """`input ** 2`."""
+    return pow(input, 2, out=out)
+
+
+def _over_squared_radius(numerator: Tensor, y: Tensor, x: Tensor) -> Tensor:
+    squared = y * y + x * x
+    return numerator * squared.reciprocal().masked_fill(squared == 0, 0)
+
+
+@autocasts(cuda="widest")
+@primitive(
+    input=lambda grad, input, other: _over_squared_radius(grad * other, input, other),
+    other=lambda grad, input, other: _over_squared_radius(-grad * input, input, other),
+)
+def atan2(input: Tensor, other: Tensor, *, out: Out = None) -> Tensor:
+    """The angle of the point with y = `input` and x = `other`."""
+    return elementwise("arctan2", input, other, out=out, floating=True)
+
+
+def _lerp_arrays(xp: Namespace, start: Array, end: Array, weight: Array) -> Array:
+    # Counting from the nearer end makes both ends exact.
+    if weight.ndim == 0 and not isinstance(weight, xp.ndarray):
+        return (
+            start + weight * (end - start) if math.fabs(weight) < 0.5 else end - (end - start) * (1 - weight)
+        )
+    return xp.where(xp.abs(weight) < 0.5, start + weight * (end - start), end - (end - start) * (1 - weight))
+
+
+@primitive(
+    input=lambda grad, weight: grad * (1 - weight),
+    end=lambda grad, weight: grad * weight,
+    weight=lambda grad, input, end: grad * (end - input),
+)
+def lerp(input: Tensor, end: Tensor, weight: Operand, *, out: Out = None) -> Tensor:
+    """`input + weight * (end - input)`."""
+    if any(
+        isinstance(each, TensorBase) and each._dtype is not input._dtype
+        for each in (end, weight if getattr(weight, "ndim", 0) else end)
+    ):
+        raise RuntimeError(f"lerp(): expected dtype {input.dtype} for `end` and `weight`, like the input's")
+    if not input.is_floating_point():
+        raise NotImplementedError(f"lerp is not implemented for {input.dtype}; convert with .float()")
+    return elementwise(_lerp_arrays, input, end, weight, out=out)
+
+
+@autocasts(cuda="widest")
+@primitive(
+    input=lambda grad: grad,
+    tensor1=lambda grad, tensor2, value: grad * scaled(tensor2, value),
+    tensor2=lambda grad, tensor1, value: grad * scaled(tensor1, value),
+)
+def addcmul(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Number = 1, out: Out = None) -> Tensor:
+    """`input + value * tensor1 * tensor2`."""
+    factor = value if result_type(input, tensor1, tensor2).is_floating_point else int(value)
+    return elementwise(lambda xp, x, a, b, v: x + v * a * b, input, tensor1, tensor2, factor, out=out)
+
+
+@autocasts(cuda="widest")
+@primitive(
+    input=lambda grad: grad,
+    tensor1=lambda grad, tensor2, value: grad * (value / tensor2),
+    tensor2=lambda grad, tensor1, tensor2, value: -grad * (value * tensor1 / (tensor2 * tensor2)),
+)
+def addcdiv(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Number = 1, out: Out = None) -> Tensor:
+    """`input + value * tensor1 / tensor2`."""
+    if not result_type(tensor1, tensor2).is_floating_point:
+        raise RuntimeError("Integer division with addcdiv is not supported; convert with .float() first")
+    return elementwise(lambda xp, x, a, b, v: x + v * a / b, input, tensor1, tensor2, value, out=out)
+
+
+subtract = sub
+multiply = mul
+divide = div

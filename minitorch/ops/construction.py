@@ -1,0 +1,160 @@
+"""Tensors from data: Python numbers, nested lists and NumPy arrays. See PyTorch's `tensor_new.cpp`."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import warnings
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from minitorch.core import backend, dtypes
+from minitorch.core.devices import CPU, DeviceLike
+from minitorch.core.promotion import number_dtype, promote_types
+from minitorch.core.state import state
+from minitorch.core.storage import UntypedStorage
+from minitorch.core.strides import extent
+from minitorch.core.tensor_base import TensorBase, new_tensor, wrap
+from minitorch.ops.creation import finish
+
+if TYPE_CHECKING:
+    from minitorch._tensor import Tensor
+
+__all__ = ["as_tensor", "from_numpy", "tensor"]
+
+_MAX_DIMENSIONS = 64  # NumPy's limit
+
+
+def from_numpy(ndarray: NDArray[Any]) -> Tensor:
+    """A tensor over the array's own memory: a write to either shows in both."""
+    if not isinstance(ndarray, np.ndarray):
+        raise TypeError(f"expected np.ndarray (got {type(ndarray).__name__}); use tensor() for other data")
+    dtype, itemsize = dtypes.from_numpy(ndarray.dtype), ndarray.itemsize
+    if not ndarray.dtype.isnative:
+        raise ValueError("the array's byte order is not this machine's; convert it with .astype() first")
+    if any(stride < 0 or stride % itemsize for stride in ndarray.strides):
+        raise ValueError(
+            f"At least one stride in the given numpy array is negative or not a whole element: "
+            f"{ndarray.strides}. A tensor cannot share such memory, so pass array.copy()."
+        )
+    if not ndarray.flags.writeable:
+        warnings.warn(
+            "The given NumPy array is not writable, so neither is the tensor", UserWarning, stacklevel=2
+        )
+    strides = tuple([stride // itemsize for stride in ndarray.strides])
+    memory = np.asarray(ndarray).view()
+    if not memory.flags.c_contiguous:  # take every cell from the first element to the last
+        memory = np.lib.stride_tricks.as_strided(
+            memory.view(f"u{itemsize}"), (extent(memory.shape, strides),), (itemsize,)
+        )
+    return new_tensor(UntypedStorage._holding(memory, CPU, resizable=False), dtype, ndarray.shape, strides)
+
+
+def tensor(
+    data: Any,
+    *,
+    dtype: dtypes.dtype | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+    pin_memory: bool = False,
+) -> Tensor:
+    """A new leaf that holds a copy of `data`: a number, nested lists, an array or a tensor."""
+    if isinstance(data, TensorBase):
+        warnings.warn("To copy a tensor, write source.detach().clone()", UserWarning, stacklevel=2)
+        source: Any = data
+        return finish(
+            source.detach().to(device or state.default_device, dtype, copy=True), requires_grad, pin_memory
+        )
+    if isinstance(data, np.ndarray):
+        borrowed = from_numpy(data if data.flags.writeable else data.copy())
+        return finish(borrowed.to(backend.resolve(device), dtype, copy=True), requires_grad, pin_memory)
+    return finish(wrap(_from_nested(data, dtype)).to(backend.resolve(device)), requires_grad, pin_memory)
+
+
+def as_tensor(data: Any, dtype: dtypes.dtype | None = None, device: DeviceLike | None = None) -> Tensor:
+    """Like `tensor`, but a tensor or array that already fits is shared, history and all."""
+    if isinstance(data, (TensorBase, np.ndarray)):
+        source: Any = from_numpy(data) if isinstance(data, np.ndarray) else data
+        result: Tensor = source.to(state.default_device if device is None else device, dtype)
+        return result
+    return tensor(data, dtype=dtype, device=device)
+
+
+def _is_nested(data: object) -> bool:
+    if isinstance(data, np.ndarray):
+        return data.ndim > 0
+    return isinstance(data, Sequence) and not isinstance(data, (str, bytes))
+
+
+def _from_nested(data: Any, dtype: dtypes.dtype | None) -> NDArray[Any]:
+    shape, first = [], data
+    while _is_nested(first):
+        shape.append(len(first))
+        first = first[0] if len(first) else None
+        if len(shape) > _MAX_DIMENSIONS:
+            raise ValueError(f"too many dimensions: lists may be nested {_MAX_DIMENSIONS} deep")
+
+    items = [data]
+    for dim, size in enumerate(shape):
+        for each in items:
+            if not (_is_nested(each) or getattr(each, "ndim", 0)):
+                raise TypeError(f"not a sequence: expected {size} items at dim {dim}, but got {each!r}")
+            if len(each) != size:
+                raise ValueError(
+                    f"expected sequence of length {size} at dim {dim} (got {len(each)}); pad them first"
+                )
+        items = list(itertools.chain.from_iterable(items))
+
+    samples = {type(each): each for each in items}
+    if any(
+        issubclass(kind, (TensorBase, np.ndarray)) for kind in samples
+    ):  # their type does not tell their dtype
+        found = {_leaf_dtype(each) for each in items}
+        items = [each.item() if isinstance(each, (TensorBase, np.ndarray)) else each for each in items]  # type: ignore[attr-defined]
+    else:
+        found = {_leaf_dtype(each) for each in samples.values()}
+    dtype = (
+        functools.reduce(promote_types, found or [dtypes.get_default_dtype()])
+        if dtype is None
+        else dtypes.as_dtype(dtype)
+    )
+    try:
+        with np.errstate(over="ignore"):
+            return np.array(items, dtype.numpy).reshape(shape)
+    except (OverflowError, ValueError) as error:
+        raise RuntimeError(f"a value cannot be converted to type {dtype} without overflow: {error}") from None
+
+
+def _leaf_dtype(leaf: object) -> dtypes.dtype:
+    if isinstance(leaf, TensorBase):
+        if leaf.numel() != 1:
+            raise ValueError(
+                "only one element tensors can be converted to Python scalars; use stack() to join tensors"
+            )
+        return leaf._dtype
+    if _is_nested(leaf):
+        raise TypeError("must be real number, not a sequence: the lists are nested to different depths")
+    if isinstance(leaf, (np.generic, np.ndarray)):
+        return dtypes.from_numpy(leaf.dtype)
+    if isinstance(leaf, (int, float, complex)):
+        return number_dtype(leaf)
+    error = ValueError if isinstance(leaf, str) else RuntimeError
+    raise error(
+        f"Could not infer dtype of {type(leaf).__name__}: a tensor holds only numbers, so encode it as one"
+    )
+
+
+def new_tensor_like(
+    input: Tensor,
+    data: Any,
+    *,
+    dtype: dtypes.dtype | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """`tensor`, with this tensor's dtype and device unless others are given."""
+    where = input._device if device is None else device
+    return tensor(data, dtype=dtype or input._dtype, device=where, requires_grad=requires_grad)

@@ -1,0 +1,188 @@
+"""Copies: to another dtype, device or layout, or into an existing tensor. See PyTorch's `Copy.cpp`."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from minitorch.core import backend, destination, dtypes
+from minitorch.core.devices import CPU, DeviceLike
+from minitorch.core.devices import device as Device
+from minitorch.core.memory_formats import contiguous_format, format_strides, preserve_format
+from minitorch.core.memory_formats import memory_format as MemoryFormat
+from minitorch.core.promotion import Number, Operand, number_dtype
+from minitorch.core.size import Shape
+from minitorch.core.strides import broadcast_shapes
+from minitorch.core.tensor_base import TensorBase, allocate, wrap
+from minitorch.dispatch import Out, inplace, primitive
+
+if TYPE_CHECKING:
+    from minitorch._tensor import Tensor
+
+__all__ = ["clone"]
+
+
+def no_gradient(grad: Tensor) -> Tensor:
+    """The derivative of an op that overwrites its input, or whose graph is flat almost everywhere."""
+    return grad.new_zeros(grad.shape)
+
+
+@primitive(input=lambda grad: grad)
+def clone(input: Tensor, *, memory_format: MemoryFormat = preserve_format) -> Tensor:
+    """A copy in new memory. Gradients flow back through it, unlike through `detach`."""
+    strides = format_strides(memory_format or preserve_format, input._shape, input._strides)
+    result = allocate(input._shape, strides, input._dtype, input._device)
+    result._array[...] = input._array
+    return result
+
+
+def contiguous(input: Tensor, memory_format: MemoryFormat = contiguous_format) -> Tensor:
+    """The tensor itself if it is laid out in this format, and otherwise a copy that is."""
+    return input if input.is_contiguous(memory_format) else clone(input, memory_format=memory_format)
+
+
+@primitive(any_device=True, input=lambda grad, input_device: grad.to(input_device))  # the engine casts
+def _to_copy(input: Tensor, dtype: dtypes.dtype, device: Device, strides: Shape) -> Tensor:
+    if device is not input._device:
+        return wrap(backend.transfer(input._array, device), dtype, strides)
+    if dtype is not input._dtype:
+        return wrap(input._array, dtype, strides)
+    result = allocate(input._shape, strides, dtype, device)
+    result._array[...] = input._array
+    return result
+
+
+def copy_with_strides(input: Tensor, strides: Shape) -> Tensor:
+    """A copy with exactly these strides."""
+    return _to_copy(input, input._dtype, input._device, strides)
+
+
+def to(
+    input: Tensor,
+    *args: Any,
+    device: DeviceLike | None = None,
+    dtype: dtypes.dtype | None = None,
+    non_blocking: bool = False,
+    copy: bool = False,
+    memory_format: MemoryFormat | None = None,
+) -> Tensor:
+    """Convert, as in `to(dtype)`, `to(device)`, `to(device, dtype)` or `to(other_tensor)`.
+
+    With nothing to change this is the tensor itself, unless `copy` is set.
+    """
+    flags = [arg for arg in args if isinstance(arg, bool)]
+    non_blocking, copy = flags + [non_blocking, copy][len(flags) :]
+    for arg in args:
+        if isinstance(arg, TensorBase):
+            device, dtype = arg._device, arg._dtype
+        elif isinstance(arg, (dtypes.dtype, type)):
+            dtype = dtypes.as_dtype(arg)
+        elif arg is not None and not isinstance(arg, bool):
+            device = arg
+    where = input._device if device is None else backend.resolve(device)
+    dtype = input._dtype if dtype is None else dtypes.as_dtype(dtype)
+    wanted = memory_format or preserve_format
+    if (
+        where is input._device
+        and dtype is input._dtype
+        and not copy
+        and (wanted is preserve_format or input.is_contiguous(wanted))
+    ):
+        return input
+    return _to_copy(input, dtype, where, format_strides(wanted, input._shape, input._strides))
+
+
+def cpu(input: Tensor, memory_format: MemoryFormat | None = None) -> Tensor:
+    """The tensor on the CPU."""
+    return to(input, CPU, memory_format=memory_format)
+
+
+def cuda(
+    input: Tensor,
+    device: DeviceLike | None = None,
+    non_blocking: bool = False,
+    memory_format: MemoryFormat | None = None,
+) -> Tensor:
+    """The tensor on a GPU: the current one, unless another is named."""
+    if device is not None and Device(device).type != "cuda":
+        raise RuntimeError(f"Invalid device {device!r}, must be a cuda device; use .to(device) for any kind")
+    return to(
+        input, "cuda" if device is None else device, non_blocking=non_blocking, memory_format=memory_format
+    )
+
+
+def type_as(input: Tensor, other: Tensor) -> Tensor:
+    """The tensor with the dtype and device of another."""
+    return to(input, other)
+
+
+@primitive(
+    node="CopyBackwards", any_device=True, input=no_gradient, src=lambda grad, src_device: grad.to(src_device)
+)
+def _copy(input: Tensor, src: Tensor, *, out: Out = None) -> Tensor:
+    assert out is input  # only the in-place form is offered
+    shape = broadcast_shapes(input._shape, src._shape)
+    destination.prepare(input, shape, input._strides, (input, src))
+    input._array[...] = backend.cast(backend.transfer(src._array, input._device), input._dtype)
+    return input
+
+
+_copy_ = inplace(_copy)
+
+
+def copy_(input: Tensor, src: Operand, non_blocking: bool = False) -> Tensor:
+    """Overwrite the elements with those of `src`, broadcast, cast and moved as needed."""
+    return _copy_(input, src) if isinstance(src, TensorBase) else fill_(input, src)
+
+
+def as_element(value: Number, dtype: dtypes.dtype) -> Any:
+    """A number as a NumPy scalar of a dtype, which must be able to hold it."""
+    number_dtype(value)  # refuses anything else
+    element = backend.cast(np.array(value), dtype)[()]
+    if dtype.is_floating_point:
+        fits = math.isfinite(element) or not math.isfinite(value) or dtype in dtypes.HALF_PRECISION
+    else:
+        # As in C, a negative number may wrap into an unsigned type.
+        fits = (
+            dtype is dtypes.bool_
+            or -np.iinfo(dtype.numpy).max - dtype.is_signed <= value <= np.iinfo(dtype.numpy).max
+        )
+    if not fits:
+        raise RuntimeError(f"value {value} cannot be converted to type {dtype} without overflow")
+    return element
+
+
+@primitive(node="FillBackward2", input=no_gradient)
+def _fill(input: Tensor, value: Number, *, out: Out = None) -> Tensor:
+    assert out is input  # only the in-place form is offered
+    input._array[...] = as_element(value, input._dtype)
+    return input
+
+
+_fill_ = inplace(_fill)
+
+
+def fill_(input: Tensor, value: Operand) -> Tensor:
+    """Set every element to a number, or to the value of a 0-d tensor."""
+    if not isinstance(value, TensorBase):
+        return _fill_(input, value)
+    if value.ndim:
+        raise RuntimeError(f"fill_ only supports a 0-dimension value tensor, not {value.ndim}; use copy_()")
+    return _copy_(input, value.clone())
+
+
+def zero_(input: Tensor) -> Tensor:
+    """Set every element to zero."""
+    return _fill_(input, 0)
+
+
+@primitive(input=lambda grad: grad)
+def _deliver(input: Tensor, *, out: Out = None) -> Tensor:
+    return destination.store(input, out)
+
+
+def deliver(result: Tensor, out: Out) -> Tensor:
+    """End a composite that takes `out=`: return its result, or copy it there."""
+    return result if out is None else _deliver(result, out=out)

@@ -1,0 +1,253 @@
+"""Factories: tensors made from a shape and a rule. See PyTorch's `TensorFactories.cpp`."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
+
+from minitorch.core import backend, dtypes, memory_formats
+from minitorch.core.devices import DeviceLike
+from minitorch.core.devices import device as Device
+from minitorch.core.memory_formats import contiguous_format, format_strides, preserve_format
+from minitorch.core.promotion import Number, Operand, number_dtype
+from minitorch.core.size import Shape, as_ints, as_shape
+from minitorch.core.tensor_base import TensorBase, allocate, wrap
+from minitorch.dispatch import composite, primitive
+from minitorch.ops.conversion import as_element, deliver
+
+if TYPE_CHECKING:
+    from minitorch._tensor import Tensor
+
+__all__ = [
+    "arange",
+    "empty",
+    "empty_like",
+    "empty_strided",
+    "eye",
+    "full",
+    "full_like",
+    "linspace",
+    "logspace",
+    "ones",
+    "ones_like",
+    "zeros",
+    "zeros_like",
+]
+
+
+class Options(TypedDict, total=False):
+    """The keywords that every factory takes, like PyTorch's `TensorOptions`."""
+
+    dtype: dtypes.dtype | None
+    device: DeviceLike | None
+    requires_grad: bool
+    pin_memory: bool
+    layout: memory_formats.layout | None
+    memory_format: memory_formats.memory_format | None
+    out: Tensor | None
+
+
+def placement(options: Options, default_dtype: dtypes.dtype | None = None) -> tuple[dtypes.dtype, Device]:
+    """The dtype and device that a factory's options ask for."""
+    if unknown := options.keys() - Options.__optional_keys__:
+        raise TypeError(f"got an unexpected keyword argument {min(unknown)!r}")
+    if options.get("layout") not in (None, memory_formats.strided):
+        raise NotImplementedError("minitorch has only strided tensors, no sparse ones")
+    dtype, device = options.get("dtype"), options.get("device")
+    if (out := options.get("out")) is not None:
+        dtype, device = dtype or out._dtype, out._device if device is None else device
+    return dtypes.as_dtype(dtype or default_dtype or dtypes.get_default_dtype()), backend.resolve(device)
+
+
+def finish(result: Tensor, requires_grad: bool = False, pin_memory: bool = False) -> Tensor:
+    """Apply the options that do not affect a new tensor's values."""
+    result = result.pin_memory() if pin_memory else result
+    return result.requires_grad_() if requires_grad else result
+
+
+def finish_with(result: Tensor, options: Options) -> Tensor:
+    """`finish`, for a factory's options."""
+    if not options:
+        return result
+    result = deliver(result, options.get("out"))
+    return finish(result, options.get("requires_grad", False), options.get("pin_memory", False))
+
+
+def like(input: Tensor, options: Options) -> Options:
+    """Options with the gaps filled in from a tensor."""
+    device = options.get("device")
+    return options | {
+        "dtype": options.get("dtype") or input._dtype,
+        "device": input._device if device is None else device,
+    }
+
+
+@primitive()
+def _full(shape: Shape, strides: Shape, value: Number | None, dtype: dtypes.dtype, device: Device) -> Tensor:
+    result = allocate(shape, strides, dtype, device)
+    if value is not None:
+        result._storage._memory.fill(as_element(value, dtype))
+    return result
+
+
+def filled(shape: Shape, value: Operand | None, options: Options, model: Tensor | None = None) -> Tensor:
+    """A tensor of one value, or left as it is for None. It takes the layout of `model`, if there is one."""
+    wanted = options.get("memory_format") or (contiguous_format if model is None else preserve_format)
+    strides = format_strides(wanted, shape, () if model is None else model._strides)
+    number = value.item() if isinstance(value, TensorBase) else value
+    return finish_with(_full(shape, strides, number, *placement(options)), options)
+
+
+def empty(
+    *sizes: int | Sequence[int], size: Sequence[int] | None = None, **options: Unpack[Options]
+) -> Tensor:
+    """A tensor whose values are whatever the memory held."""
+    return filled(as_shape(sizes, size), None, options)
+
+
+def zeros(
+    *sizes: int | Sequence[int], size: Sequence[int] | None = None, **options: Unpack[Options]
+) -> Tensor:
+    """A tensor of zeros."""
+    return filled(as_shape(sizes, size), 0, options)
+
+
+def ones(
+    *sizes: int | Sequence[int], size: Sequence[int] | None = None, **options: Unpack[Options]
+) -> Tensor:
+    """A tensor of ones."""
+    return filled(as_shape(sizes, size), 1, options)
+
+
+def full(size: Sequence[int], fill_value: Operand, **options: Unpack[Options]) -> Tensor:
+    """A tensor of one value, whose kind gives the dtype."""
+    value = fill_value.item() if isinstance(fill_value, TensorBase) else fill_value
+    return filled(as_shape((size,)), value, options | {"dtype": placement(options, number_dtype(value))[0]})
+
+
+def empty_strided(size: Sequence[int], stride: Sequence[int], **options: Unpack[Options]) -> Tensor:
+    """`empty`, with these strides."""
+    shape, strides = as_shape((size,)), as_ints((stride,))
+    if len(shape) != len(strides) or min(strides, default=0) < 0:
+        raise RuntimeError(
+            f"expected one non-negative stride for each size of {list(shape)}, not {list(strides)}"
+        )
+    return finish_with(_full(shape, strides, None, *placement(options)), options)
+
+
+@composite
+def empty_like(input: Tensor, **options: Unpack[Options]) -> Tensor:
+    """`empty`, with the shape, dtype, device and layout of a tensor."""
+    return filled(input._shape, None, like(input, options), input)
+
+
+@composite
+def full_like(input: Tensor, fill_value: Operand, **options: Unpack[Options]) -> Tensor:
+    """`full`, with the shape, dtype, device and layout of a tensor."""
+    return filled(input._shape, fill_value, like(input, options), input)
+
+
+def zeros_like(input: Tensor, **options: Unpack[Options]) -> Tensor:
+    """`zeros`, with the shape, dtype, device and layout of a tensor."""
+    return full_like(input, 0, **options)
+
+
+def ones_like(input: Tensor, **options: Unpack[Options]) -> Tensor:
+    """`ones`, with the shape, dtype, device and layout of a tensor."""
+    return full_like(input, 1, **options)
+
+
+def new_empty(
+    input: Tensor, *sizes: int | Sequence[int], size: Sequence[int] | None = None, **options: Unpack[Options]
+) -> Tensor:
+    """`empty`, with this tensor's dtype and device."""
+    return filled(as_shape(sizes, size), None, like(input, options))
+
+
+def new_zeros(
+    input: Tensor, *sizes: int | Sequence[int], size: Sequence[int] | None = None, **options: Unpack[Options]
+) -> Tensor:
+    """`zeros`, with this tensor's dtype and device."""
+    return filled(as_shape(sizes, size), 0, like(input, options))
+
+
+def new_ones(
+    input: Tensor, *sizes: int | Sequence[int], size: Sequence[int] | None = None, **options: Unpack[Options]
+) -> Tensor:
+    """`ones`, with this tensor's dtype and device."""
+    return filled(as_shape(sizes, size), 1, like(input, options))
+
+
+def new_full(input: Tensor, size: Sequence[int], fill_value: Operand, **options: Unpack[Options]) -> Tensor:
+    """`full`, with this tensor's dtype and device."""
+    return filled(as_shape((size,)), fill_value, like(input, options))
+
+
+@primitive()
+def _arange(start: Number, step: Number, count: int, dtype: dtypes.dtype, device: Device) -> Tensor:
+    exact = "float64" if dtype.is_floating_point else "int64"
+    return wrap(start + step * backend.namespace(device).arange(count, dtype=exact), dtype)
+
+
+def _numbers(*values: Operand) -> list[Any]:
+    if any(isinstance(value, TensorBase) and value.numel() != 1 for value in values):
+        raise RuntimeError("the ends and step of a range must be numbers or 0-dimensional tensors")
+    return [value.item() if hasattr(value, "item") else value for value in values]
+
+
+def arange(
+    start: Operand = 0, end: Operand | None = None, step: Operand = 1, **options: Unpack[Options]
+) -> Tensor:
+    """Like Python's `range`, and for floats too."""
+    first, last, stride = _numbers(0, start, step) if end is None else _numbers(start, end, step)
+    fractional = any(number_dtype(number).is_floating_point for number in (first, last, stride))
+    dtype, device = placement(options, None if fractional else dtypes.int64)
+    if not (stride and math.isfinite(first) and math.isfinite(last) and (last - first) * stride >= 0):
+        raise RuntimeError(
+            f"arange(): a step of {stride} does not lead from {first} to {last}; check the step sign"
+        )
+    (count,) = as_shape(
+        [math.ceil((last - first) / stride) if fractional else len(range(first, last, stride))]
+    )
+    if not dtype.is_floating_point:
+        first, stride = int(first), int(stride)
+    return finish_with(_arange(first, stride, count, dtype, device), options)
+
+
+def _evenly_spaced(
+    start: Operand, end: Operand, steps: int, device: Device, whole_ends: bool = False
+) -> Tensor:
+    first, last = map(int if whole_ends else float, _numbers(start, end))
+    if steps < 0:
+        raise RuntimeError(f"number of steps must be non-negative, not {steps}")
+    step = (last - first) / max(steps - 1, 1)
+    # Each half counts from its own end, so that both ends are exact.
+    rising = _arange(first, step, steps, dtypes.float64, device)
+    falling = _arange(-(steps - 1), 1, steps, dtypes.float64, device) * step + last
+    return rising.where(_arange(0, 1, steps, dtypes.int64, device) < max(steps // 2, 1), falling)
+
+
+def linspace(start: Operand, end: Operand, steps: int, **options: Unpack[Options]) -> Tensor:
+    """`steps` evenly spaced values, both ends included."""
+    dtype, device = placement(options)
+    return finish_with(
+        _evenly_spaced(start, end, steps, device, not dtype.is_floating_point).to(dtype), options
+    )
+
+
+def logspace(
+    start: Operand, end: Operand, steps: int, base: float = 10.0, **options: Unpack[Options]
+) -> Tensor:
+    """`base` to the power of `linspace(start, end, steps)`."""
+    dtype, device = placement(options)
+    exponents = _evenly_spaced(start, end, steps, device, not dtype.is_floating_point)
+    return finish_with((base**exponents).to(dtype), options)
+
+
+def eye(n: int, m: int | None = None, **options: Unpack[Options]) -> Tensor:
+    """A matrix with ones on its diagonal."""
+    (rows, columns), (dtype, device) = as_shape((n, n if m is None else m)), placement(options)
+    return finish_with(
+        (arange(rows, device=device)[:, None] == arange(columns, device=device)).to(dtype), options
+    )

@@ -1,0 +1,182 @@
+"""The largest and smallest elements, and where they are. See PyTorch's `TensorCompare.cpp`.
+
+Ties matter to the gradient: `amax` and `max()` share it among the winners, while `max(dim)` gives all of
+it to the index that it returned.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar, overload
+
+from minitorch.core import backend, dtypes
+from minitorch.core.backend import Array
+from minitorch.core.size import Dims, Shape, replaced, wrap_dim
+from minitorch.core.tensor_base import TensorBase, wrap
+from minitorch.dispatch import Out, composite, primitive
+from minitorch.ops import return_types
+from minitorch.ops.comparison import maximum, minimum
+from minitorch.ops.conversion import deliver
+from minitorch.ops.reductions import aligned, count, dims_to_reduce, finish
+from minitorch.ops.return_types import Selection
+
+if TYPE_CHECKING:
+    from minitorch._tensor import Tensor
+
+__all__ = ["amax", "amin", "argmax", "argmin", "max", "min"]
+
+S = TypeVar("S", bound=Selection)
+PairOut = Sequence["Tensor"] | None
+
+
+def shared_among_ties(grad: Tensor, input: Tensor, dims: Shape, result: Tensor) -> Tensor:
+    """The derivative of a reduction that picks a value."""
+    picked = aligned(result, input._shape, dims)
+    winners = (input == picked) | (input.isnan() & picked.isnan())
+    return aligned(grad, input._shape, dims) / winners.sum(dims, keepdim=True) * winners
+
+
+def scattered_back(grad: Tensor, input_shape: Shape, dim: int, indices: Tensor) -> Tensor:
+    """The derivative of an op that picks elements along a dimension and says which."""
+    if not input_shape:
+        return grad
+    if grad.ndim < len(input_shape):
+        grad, indices = grad.unsqueeze(dim), indices.unsqueeze(dim)
+    return grad.new_zeros(input_shape).scatter_(dim, indices, grad)
+
+
+def rows(input: Tensor) -> Array:
+    """The input's array, ready to be compared along a dimension: 0-d counts as one row."""
+    return backend.widened(input._array).reshape(input._shape or (1,))
+
+
+def picked(input: Tensor, indices: Array, dim: int, keepdim: bool) -> tuple[Tensor, Tensor]:
+    """End a kernel that found `indices` along a dimension: the values there, and the indices."""
+    values = backend.namespace(input._device).take_along_axis(rows(input), indices, dim)
+    shape = (indices.shape if keepdim else replaced(indices.shape, dim)) if input.ndim else ()
+    return wrap(values.reshape(shape), input._dtype), wrap(indices.reshape(shape), dtypes.int64)
+
+
+def named(kind: type[S], pair: Sequence[Tensor], out: PairOut) -> S:
+    """Values and indices as an op's named result, copied to `out` if there is one."""
+    return (
+        kind(*pair)
+        if out is None
+        else kind(*(deliver(each, target) for each, target in zip(pair, out, strict=True)))
+    )
+
+
+def require_elements(input: Tensor, dims: Shape, op: str, error: type[Exception] = IndexError) -> None:
+    """Nothing has no maximum."""
+    if count(input._shape, dims) == 0:
+        raise error(
+            f"{op}(): Expected each reduction dim to have non-zero size, but the shape is {list(input.shape)}"
+        )
+
+
+def _extreme_value(input: Tensor, method: str, dims: Shape, keepdim: bool, *, out: Out = None) -> Tensor:
+    array = backend.widened(input._array)
+    values = getattr(array, method)(dims) if array.size else array.sum(dims)  # CuPy refuses any empty array
+    return finish(values, input, dims, keepdim, input._dtype, out)
+
+
+def _extreme_index(input: Tensor, method: str, dim: int) -> Array:
+    array = rows(input)
+    return (
+        getattr(array, f"arg{method}")(dim, keepdims=True)
+        if array.size
+        else array.sum(dim, "int64", keepdims=True)
+    )
+
+
+def _extreme_pair(input: Tensor, method: str, dim: int, keepdim: bool) -> tuple[Tensor, Tensor]:
+    return picked(input, _extreme_index(input, method, dim), dim, keepdim)
+
+
+# One kernel serves several ops, which differ in the name of their node.
+_VALUE_OPS = {
+    name: primitive(node=node, input=shared_among_ties)(_extreme_value)
+    for name, node in dict(
+        amax="AmaxBackward0", amin="AminBackward0", max="MaxBackward1", min="MinBackward1"
+    ).items()
+}
+_PAIR_OPS = {
+    name: primitive(node=node, outputs=("values", "indices"), input=scattered_back)(_extreme_pair)
+    for name, node in dict(max="MaxBackward0", min="MinBackward0").items()
+}
+
+
+def _value(op: str, input: Tensor, dim: Dims, keepdim: bool, out: Out) -> Tensor:
+    dims = dims_to_reduce(input, dim)
+    require_elements(input, dims, op, RuntimeError if dim in (None, (), []) else IndexError)
+    return _VALUE_OPS[op](input, op[-3:], dims, keepdim, out=out)
+
+
+@composite
+def amax(input: Tensor, dim: Dims = (), keepdim: bool = False, *, out: Out = None) -> Tensor:
+    """The largest values over any dimensions."""
+    return _value("amax", input, dim, keepdim, out)
+
+
+@composite
+def amin(input: Tensor, dim: Dims = (), keepdim: bool = False, *, out: Out = None) -> Tensor:
+    """The smallest values over any dimensions."""
+    return _value("amin", input, dim, keepdim, out)
+
+
+def _three_forms(
+    op: str, pairwise: Callable[..., Tensor], input: Tensor, dim: Any, keepdim: bool, out: Any
+) -> Any:
+    if dim is None:
+        return _value(op, input, None, False, out)
+    if isinstance(dim, TensorBase):
+        return pairwise(input, dim, out=out)
+    dim = wrap_dim(dim, input.ndim)
+    require_elements(input, dims_to_reduce(input, dim), op)
+    return named(getattr(return_types, op), _PAIR_OPS[op](input, op, dim, keepdim), out)
+
+
+@overload
+def max(input: Tensor, dim: int, keepdim: bool = False, *, out: PairOut = None) -> return_types.max: ...
+@overload
+def max(
+    input: Tensor, dim: Tensor | None = None, *, other: Tensor | None = None, out: Out = None
+) -> Tensor: ...
+@composite
+def max(input: Tensor, dim: Any = None, keepdim: bool = False, *, other: Any = None, out: Any = None) -> Any:
+    """The largest element; with a `dim`, the largest along it and their indices; with a tensor, `maximum`."""
+    return _three_forms("max", maximum, input, dim if other is None else other, keepdim, out)
+
+
+@overload
+def min(input: Tensor, dim: int, keepdim: bool = False, *, out: PairOut = None) -> return_types.min: ...
+@overload
+def min(
+    input: Tensor, dim: Tensor | None = None, *, other: Tensor | None = None, out: Out = None
+) -> Tensor: ...
+@composite
+def min(input: Tensor, dim: Any = None, keepdim: bool = False, *, other: Any = None, out: Any = None) -> Any:
+    """The smallest element; with a `dim`, the smallest along it and their indices; with a tensor, `minimum`."""
+    return _three_forms("min", minimum, input, dim if other is None else other, keepdim, out)
+
+
+@primitive()
+def _arg_extreme(input: Tensor, method: str, dim: int | None, keepdim: bool, *, out: Out = None) -> Tensor:
+    if input._dtype is dtypes.bool_:
+        raise RuntimeError(f"arg{method}(): does not support bool input; convert it with .int()")
+    dims = dims_to_reduce(input, None if dim is None else wrap_dim(dim, input.ndim))
+    require_elements(input, dims, f"arg{method}")
+    indices = getattr(rows(input), f"arg{method}")() if dim is None else _extreme_index(input, method, dim)
+    return finish(indices, input, dims, keepdim, dtypes.int64, out)
+
+
+@composite
+def argmax(input: Tensor, dim: int | None = None, keepdim: bool = False, *, out: Out = None) -> Tensor:
+    """The index of the first largest element, along a dimension or in the flattened tensor."""
+    return _arg_extreme(input, "max", dim, keepdim, out=out)
+
+
+@composite
+def argmin(input: Tensor, dim: int | None = None, keepdim: bool = False, *, out: Out = None) -> Tensor:
+    """The index of the first smallest element, along a dimension or in the flattened tensor."""
+    return _arg_extreme(input, "min", dim, keepdim, out=out)

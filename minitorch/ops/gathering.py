@@ -1,0 +1,301 @@
+"""Reading and writing along one dimension at given indices. See PyTorch's `TensorAdvancedIndexing.cpp`.
+
+Each read is the derivative of an adding write, and the other way round: `gather` and `scatter_add`,
+`index_select` and `index_add`.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, overload
+
+import numpy as np
+
+from minitorch.core import backend, destination, dtypes
+from minitorch.core.backend import Array
+from minitorch.core.elementwise import elementwise
+from minitorch.core.memory_formats import format_strides, preserve_format
+from minitorch.core.promotion import Number, Operand
+from minitorch.core.size import Shape, replaced, wrap_dim
+from minitorch.core.strides import broadcast_shapes, contiguous_strides
+from minitorch.core.tensor_base import TensorBase, allocate, wrap
+from minitorch.dispatch import Out, composite, primitive
+from minitorch.ops.arithmetic import scaled
+from minitorch.ops.comparison import where
+from minitorch.ops.conversion import as_element, deliver
+
+if TYPE_CHECKING:
+    from minitorch._tensor import Tensor
+
+__all__ = [
+    "gather",
+    "index_add",
+    "index_fill",
+    "index_select",
+    "masked_fill",
+    "masked_select",
+    "nonzero",
+    "scatter",
+    "scatter_add",
+]
+
+
+def editable_copy(input: Tensor, out: Out, others: tuple[object, ...], keep_layout: bool = True) -> Tensor:
+    """Where an op that changes some of its input's elements works: on a copy, or in place."""
+    strides = (
+        format_strides(preserve_format, input._shape, input._strides)
+        if keep_layout
+        else contiguous_strides(input._shape)
+    )
+    target = allocate(input._shape, strides, input._dtype, input._device) if out is None else out
+    destination.refuse_overlap(target, others, allow_exact=False)
+    if target is input:
+        destination.prepare(target, input._shape, strides)
+        return target
+    return destination.store(input, target)
+
+
+def checked_indices(index: Tensor, size: int, error: type[Exception], allow_negative: bool = False) -> Array:
+    """The array of an index tensor, whose values must lie within a dimension of this size."""
+    if index._dtype not in (dtypes.int64, dtypes.int32) and index.numel():
+        raise RuntimeError(
+            f"Expected dtype int32 or int64 for index, not {index.dtype}; convert it with .long()"
+        )
+    array = backend.cast(index._array, dtypes.int64).reshape(index._shape or (1,))
+    if array.size:
+        within = (array >= (-size if allow_negative else 0)) & (array < size)
+        backend.require(
+            within, error, f"index out of range: one is out of bounds for a dimension with size {size}"
+        )
+    return array
+
+
+def _cells(tensor: Tensor) -> Array:
+    """The tensor's array, in which a 0-d tensor has one dimension to be indexed."""
+    return tensor._array if tensor._shape else tensor._array.reshape(1)
+
+
+def _along(input: Tensor, dim: int, index: Tensor) -> tuple[Array, ...]:
+    """The NumPy index that reaches `input[i, index[i, j, k], k]` (for dim 1) from each (i, j, k)."""
+    shape, index_shape, dim = input._shape or (1,), index._shape or (1,), wrap_dim(dim, input.ndim)
+    if len(shape) != len(index_shape):
+        raise RuntimeError(
+            f"Index tensor must have the same number of dimensions as input tensor: {list(index_shape)} and {list(shape)}"
+        )
+    if any(wanted > size for wanted, size in zip(replaced(index_shape, dim), replaced(shape, dim))):
+        raise RuntimeError(
+            f"Size does not match: expected index {list(index_shape)} to be no larger than self {list(shape)} apart from dimension {dim}"
+        )
+    xp, ones = backend.namespace(input._device), (1,) * len(shape)
+    return tuple(
+        checked_indices(index, shape[dim], RuntimeError)
+        if each == dim
+        else xp.arange(size).reshape(replaced(ones, each, size))
+        for each, size in enumerate(index_shape)
+    )
+
+
+@primitive(
+    input=lambda grad, input_shape, dim, index: grad.new_zeros(input_shape).scatter_add_(dim, index, grad)
+)
+def gather(input: Tensor, dim: int, index: Tensor, *, sparse_grad: bool = False, out: Out = None) -> Tensor:
+    """`result[i, j] = input[i, index[i, j]]` for dim 1, and likewise for the others."""
+    if sparse_grad:
+        raise NotImplementedError("minitorch has no sparse tensors; leave sparse_grad False")
+    wrap_dim(dim, input.ndim)
+    values = (
+        _cells(input)[_along(input, dim, index)]
+        if index.numel()
+        else backend.empty(index._shape, input._dtype.numpy, input._device)
+    )
+    if out is not None:
+        destination.refuse_overlap(out, (input, index), allow_exact=False)
+    return destination.store(wrap(values.reshape(index._shape)), out)
+
+
+def _scatter_into(input: Tensor, dim: int, index: Tensor, src: Operand, out: Out, add: bool) -> Tensor:
+    wrap_dim(dim, input.ndim)
+    if isinstance(src, TensorBase) and src._dtype is not input._dtype:
+        raise RuntimeError(
+            f"scatter(): Expected self.dtype to be equal to src.dtype, not {input.dtype} and {src.dtype}"
+        )
+    if not index.numel():
+        return editable_copy(input, out, (), keep_layout=False)
+    positions, shape = _along(input, dim, index), index._shape or (1,)
+    if isinstance(src, TensorBase):
+        if max(src.ndim, 1) != len(shape) or any(
+            wanted > size for wanted, size in zip(shape, _cells(src).shape)
+        ):
+            raise RuntimeError(
+                f"Expected index {list(shape)} to have the dimensions of src {list(src.shape)} and be no larger"
+            )
+        values = _cells(src)[tuple(map(slice, shape))]
+    else:
+        values = as_element(src, input._dtype)
+    result = editable_copy(input, out, (index, src), keep_layout=False)
+    if add:
+        backend.add_at(_cells(result), positions, values)
+    else:
+        _cells(result)[positions] = values
+    return result
+
+
+def _scatter_src_grad(grad: Tensor, dim: int, index: Tensor, src_shape: Shape) -> Tensor:
+    """`src` may be larger than `index`, and the rest of it went nowhere."""
+    gathered = grad.gather(dim, index)
+    if gathered.numel() == 0 or gathered._shape == src_shape:
+        return gathered if gathered._shape == src_shape else grad.new_zeros(src_shape)
+    result = grad.new_zeros(src_shape or (1,))
+    result[tuple(map(slice, index._shape or (1,)))] = gathered
+    return result.view(src_shape)
+
+
+@primitive(input=lambda grad, dim, index: grad.scatter(dim, index, 0), src=_scatter_src_grad)
+def _scatter(input: Tensor, dim: int, index: Tensor, src: Operand, *, out: Out = None) -> Tensor:
+    return _scatter_into(input, dim, index, src, out, add=False)
+
+
+@primitive(input=lambda grad: grad, src=_scatter_src_grad)
+def scatter_add(input: Tensor, dim: int, index: Tensor, src: Operand, *, out: Out = None) -> Tensor:
+    """`result[i, index[i, j]] += src[i, j]` for dim 1, and likewise for the others."""
+    return _scatter_into(input, dim, index, src, out, add=True)
+
+
+@composite
+def scatter(
+    input: Tensor,
+    dim: int,
+    index: Tensor,
+    src: Operand | None = None,
+    *,
+    value: Number | None = None,
+    reduce: str | None = None,
+    out: Out = None,
+) -> Tensor:
+    """`result[i, index[i, j]] = src[i, j]` for dim 1, and likewise for the others. `src` may be a number."""
+    source = value if src is None else src
+    if source is None:
+        raise TypeError("scatter() needs `src`, a tensor, or `value`, a number")
+    if reduce not in (None, "add"):
+        raise RuntimeError(
+            f'scatter() takes reduce="add" only, not {reduce!r}; see scatter_reduce() for the others'
+        )
+    return (_scatter if reduce is None else scatter_add)(input, dim, index, source, out=out)
+
+
+def _slices_at(input: Tensor, dim: int, index: Tensor, allow_negative: bool = False) -> tuple[Any, ...]:
+    """The NumPy index `[:, :, index]`, for dim 2."""
+    dim = wrap_dim(dim, input.ndim)
+    if index.ndim > 1:
+        raise IndexError(f"Index is supposed to be a vector, but has shape {list(index.shape)}; see gather()")
+    return (
+        *[slice(None)] * dim,
+        checked_indices(index, _cells(input).shape[dim], IndexError, allow_negative),
+    )
+
+
+@primitive(
+    input=lambda grad, input_shape, dim, index: grad.new_zeros(input_shape).index_add_(dim, index, grad)
+)
+def index_select(input: Tensor, dim: int, index: Tensor, *, out: Out = None) -> Tensor:
+    """The slices of a dimension at these indices, as a copy."""
+    if not input.ndim and index.numel() != 1:
+        raise RuntimeError("index_select(): Index to scalar can have only 1 value")
+    values = _cells(input)[_slices_at(input, dim, index)]
+    if out is not None:
+        destination.refuse_overlap(out, (input, index), allow_exact=False)
+    return destination.store(wrap(values if input.ndim else values.reshape(())), out)
+
+
+@primitive(
+    input=lambda grad: grad,
+    source=lambda grad, dim, index, alpha, source_shape: scaled(grad.index_select(dim, index), alpha).view(
+        source_shape
+    ),
+)
+def index_add(
+    input: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: Number = 1, out: Out = None
+) -> Tensor:
+    """Add `alpha` times each slice of `source` to the slice that its index names."""
+    positions = _slices_at(input, dim, index)
+    expected = replaced(input._shape or (1,), len(positions) - 1, index.numel())
+    if _cells(source).shape != expected or source._dtype is not input._dtype:
+        raise RuntimeError(
+            f"index_add(): source must be {input.dtype} of shape {list(expected)}, not {source.dtype} {list(source.shape)}"
+        )
+    result = editable_copy(input, out, (index, source), keep_layout=False)
+    backend.add_at(
+        _cells(result),
+        positions,
+        _cells(source) if alpha == 1 else _cells(source) * as_element(alpha, input._dtype),
+    )
+    return result
+
+
+def _fill_value(value: Operand, like: Tensor, op: str) -> Any:
+    if not isinstance(value, TensorBase):
+        return as_element(value, like._dtype)
+    if value.ndim:
+        raise RuntimeError(
+            f"{op} only supports a 0-dimensional value tensor, but got {value.ndim} dimension(s)"
+        )
+    return backend.cast(value._array, like._dtype)[()]
+
+
+@primitive(
+    input=lambda grad, dim, index: grad.index_fill(dim, index, 0),
+    value=lambda grad, dim, index: (grad - grad.index_fill(dim, index, 0)).sum(),
+)
+def index_fill(input: Tensor, dim: int, index: Tensor, value: Operand, *, out: Out = None) -> Tensor:
+    """Set the slices of a dimension at these indices to one value."""
+    positions, element = (
+        _slices_at(input, dim, index, allow_negative=True),
+        _fill_value(value, input, "index_fill"),
+    )
+    result = editable_copy(input, out, (index,))
+    _cells(result)[positions] = element
+    return result
+
+
+@primitive(input=lambda grad, mask: grad.masked_fill(mask, 0), value=lambda grad, mask: where(mask, grad, 0))
+def masked_fill(input: Tensor, mask: Tensor, value: Operand, *, out: Out = None) -> Tensor:
+    """Put one value wherever the mask is True."""
+    if mask._dtype is not dtypes.bool_:
+        raise RuntimeError(
+            f"masked_fill only supports boolean masks, not {mask.dtype}; write `mask == 0` or .bool()"
+        )
+    element = _fill_value(value, input, "masked_fill")
+
+    def fill(xp: Any, chosen: Array, x: Array) -> Array:
+        return xp.where(chosen, backend.widened(element), x)
+
+    result = elementwise(fill, mask, input, out=out, masks=1)
+    return result if out is not None or result._contiguous else wrap(result._array)
+
+
+@composite
+def masked_select(input: Tensor, mask: Tensor, *, out: Out = None) -> Tensor:
+    """The elements where the mask is True, as a vector."""
+    if mask.dtype is not dtypes.bool_:
+        raise RuntimeError(f"masked_select: expected BoolTensor for mask, not {mask.dtype}")
+    shape = broadcast_shapes(input._shape, mask._shape, (1,))
+    return deliver(input.expand(shape)[mask.expand(shape)], out)
+
+
+@primitive()
+def _nonzero(input: Tensor) -> Tensor:
+    found = backend.namespace(input._device).stack(backend.widened(_cells(input)).nonzero(), 1)[
+        :, : input.ndim
+    ]
+    return wrap(found.astype(np.int64), strides=(1, max(len(found), 1)) if input.is_cuda else None)
+
+
+@overload
+def nonzero(input: Tensor, *, out: Out = None) -> Tensor: ...
+@overload
+def nonzero(input: Tensor, *, as_tuple: bool) -> Any: ...
+@composite
+def nonzero(input: Tensor, *, as_tuple: bool = False, out: Out = None) -> Any:
+    """The indices of the non-zero elements: a row for each, or with `as_tuple` a vector for each dimension."""
+    if as_tuple:
+        return _nonzero(input if input.ndim else input.unsqueeze(0)).unbind(1)
+    return deliver(_nonzero(input), out)

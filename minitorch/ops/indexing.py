@@ -1,0 +1,250 @@
+"""What square brackets do, like PyTorch's `TensorIndexing.h`.
+
+An index is taken apart from left to right. Integers, slices and None are *basic*: each is a view op.
+Tensors, lists and masks are *advanced*: they are set aside, and applied all at once at the end by one op
+that copies. So `x[1, :, [0, 2]]` is `index(x.select(0, 1), [None, tensor([0, 2])])`.
+"""
+
+from __future__ import annotations
+
+import operator
+import warnings
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+
+from minitorch.core import backend, dtypes
+from minitorch.core.devices import CPU
+from minitorch.core.promotion import NUMBER_TYPES
+from minitorch.core.size import Shape
+from minitorch.core.strides import broadcast_shapes
+from minitorch.core.tensor_base import TensorBase, wrap
+from minitorch.dispatch import Out, inplace, primitive
+from minitorch.ops import views
+from minitorch.ops.construction import tensor
+from minitorch.ops.gathering import editable_copy
+
+if TYPE_CHECKING:
+    from minitorch._tensor import Tensor
+
+__all__ = ["index_put"]
+
+Indices: TypeAlias = Sequence["Tensor | None"]  # None leaves a dimension whole
+
+
+def _is_mask(index: Tensor) -> bool:
+    return index._dtype is dtypes.bool_ or index._dtype is dtypes.uint8
+
+
+def _numpy_index(input: Tensor, indices: Indices) -> tuple[Any, ...]:
+    """Check index tensors against the input, and give the index with which NumPy picks the same elements."""
+    items: list[Any] = []
+    dim = 0
+    for index in indices:
+        covered = input._shape[dim : dim + (index.ndim if index is not None and _is_mask(index) else 1)]
+        dim += len(covered)
+        if index is None:
+            items.append(slice(None))
+            continue
+        if index._device not in (CPU, input._device):
+            raise RuntimeError(
+                f"indices should be either on cpu or on the same device as the indexed tensor ({input.device})"
+            )
+        array = index._array
+        if _is_mask(index):
+            if index._shape != covered:
+                raise IndexError(
+                    f"The shape of the mask {list(index.shape)} does not match the shape {list(covered)} that it indexes"
+                )
+            array = backend.cast(array, dtypes.bool_)
+        elif index._dtype not in (dtypes.int64, dtypes.int32):
+            raise IndexError(
+                f"tensors used as indices must be long, int, byte or bool tensors, not {index.dtype}"
+            )
+        elif not covered:
+            raise IndexError(f"too many indices for tensor of dimension {input.ndim}")
+        elif array.size:
+            within = (array >= -covered[0]) & (array < covered[0])
+            backend.require(
+                within,
+                IndexError,
+                f"an index is out of bounds for dimension {dim - 1} with size {covered[0]}",
+            )
+        items.append(backend.transfer(array, input._device))
+    # Masks become positions here, which CuPy takes in any combination.
+    items = [
+        part
+        for item in items
+        for part in (item.nonzero() if getattr(item, "dtype", None) == np.bool_ else [item])
+    ]
+    shapes = [item.shape for item in items if not isinstance(item, slice)]
+    try:
+        broadcast_shapes(*shapes)
+    except RuntimeError:
+        raise IndexError(
+            f"shape mismatch: indexing tensors could not be broadcast together with shapes {shapes}"
+        ) from None
+    return tuple(items)
+
+
+def _index_backward(grad: Tensor, input_shape: Shape, indices: Indices) -> Tensor:
+    return index_put_(grad.new_zeros(input_shape), indices, grad, accumulate=True)
+
+
+@primitive(any_device=True, input=_index_backward)
+def _index(input: Tensor, indices: Indices) -> Tensor:
+    return wrap(input._array[_numpy_index(input, indices)])
+
+
+def _index_put_input_grad(grad: Tensor, indices: Indices, accumulate: bool) -> Tensor:
+    return grad if accumulate else index_put(grad, indices, grad.new_zeros(()))
+
+
+def _picked_shape(input: Tensor, items: tuple[Any, ...]) -> Shape:
+    """Index arrays broadcast to one shape, which takes their place if they are neighbours, or goes first."""
+    dims = [dim for dim, item in enumerate(items) if not isinstance(item, slice)]
+    whole = [size for dim, size in enumerate(input._shape) if dim not in dims]
+    place = dims[0] if dims and dims[-1] - dims[0] < len(dims) else 0
+    return (*whole[:place], *broadcast_shapes(*(items[dim].shape for dim in dims)), *whole[place:])
+
+
+@primitive(any_device=True, input=_index_put_input_grad, values=lambda grad, indices: _index(grad, indices))
+def index_put(
+    input: Tensor, indices: Indices, values: Tensor, accumulate: bool = False, *, out: Out = None
+) -> Tensor:
+    """`result[indices] = values`; with `accumulate` it adds, as often as an index occurs."""
+    if values._dtype is not input._dtype:
+        raise RuntimeError(
+            f"Index put requires the source and destination dtypes match, got {input.dtype} for the destination "
+            f"and {values.dtype} for the source; convert it with .to()"
+        )
+    if values._device is not input._device and values.ndim:
+        raise RuntimeError(
+            f"Expected all tensors to be on the same device, not {input.device} and {values.device}"
+        )
+    items = _numpy_index(input, indices)
+    shape = _picked_shape(input, items)
+    if values.ndim > len(shape) or any(
+        n not in (1, size) for n, size in zip(values._shape[::-1], shape[::-1])
+    ):
+        raise RuntimeError(
+            f"shape mismatch: value tensor of shape {list(values.shape)} cannot be broadcast to indexing result of shape {list(shape)}"
+        )
+    result = editable_copy(input, out, (values, *indices))
+    if accumulate:
+        backend.add_at(result._array, items, backend.transfer(values._array, input._device))
+    else:
+        result._array[items] = backend.transfer(values._array, input._device)
+    return result
+
+
+index_put_ = inplace(index_put)
+
+
+def _as_items(index: Any) -> list[Any]:
+    """The parts of an index, with lists and arrays turned into tensors."""
+    if (
+        isinstance(index, list)
+        and len(index) < 32
+        and any(
+            isinstance(i, (TensorBase, Sequence, slice, np.ndarray)) or i is None or i is ... for i in index
+        )
+    ):
+        warnings.warn(
+            "Using a non-tuple sequence for multidimensional indexing; write x[tuple(seq)]",
+            UserWarning,
+            stacklevel=4,
+        )
+        index = tuple(index)
+    items = list(index) if isinstance(index, tuple) else [index]
+    for position, item in enumerate(items):
+        if isinstance(item, (list, tuple, range, np.ndarray, bool, np.bool_)):
+            made = tensor(item.copy() if isinstance(item, np.ndarray) else item, device=CPU)
+            items[position] = made if _is_mask(made) else made.long()
+    return items
+
+
+def _dims_taken(item: Any) -> int:
+    if isinstance(item, TensorBase) and item._dtype in (dtypes.bool_, dtypes.uint8):
+        return item.ndim
+    return 0 if item is None or item is ... else 1
+
+
+def _sliced(input: Tensor, dim: int, item: slice) -> Tensor:
+    if item.step is not None and item.step <= 0:
+        raise ValueError(
+            f"slice step must be greater than zero, not {item.step}: strides cannot be negative. Use flip()."
+        )
+    start, end, step = item.indices(input._shape[dim])
+    return views.slice_(input, dim, start, max(start, end), step)
+
+
+def _apply_basic(input: Tensor, index: Any) -> tuple[Tensor, Indices]:
+    """The view that the basic parts of an index give, and the advanced parts that are left to apply to it."""
+    items = _as_items(index)
+    untouched = input.ndim - sum(map(_dims_taken, items))
+    if untouched < 0:
+        raise IndexError(
+            f"too many indices for tensor of dimension {input.ndim}" + ("" if input.ndim else "; use .item()")
+        )
+    advanced: list[Tensor | None] = []
+    dim = dims_listed = 0
+    for item in items:
+        if item is ...:
+            dim, untouched = dim + untouched, 0
+        elif item is None:
+            input, dim = views.unsqueeze(input, dim), dim + 1
+        elif isinstance(item, slice):
+            if not (item.start is item.stop is item.step is None):
+                input = _sliced(input, dim, item)
+            dim += 1
+        elif isinstance(item, TensorBase) and (
+            item._shape or item._dtype.category is not dtypes.Category.INTEGER or item._dtype is dtypes.uint8
+        ):
+            if not item._shape:  # True or False: a new dimension, kept or emptied
+                input, item = views.unsqueeze(input, dim), item.reshape(1)  # type: ignore[attr-defined]
+            advanced += [*[None] * (dim - dims_listed), item]  # type: ignore[list-item]
+            dim = dims_listed = dim + _dims_taken(item)
+        elif hasattr(item, "__index__"):
+            input = views.select(input, dim, operator.index(item))
+        else:
+            raise IndexError(
+                f"only integers, slices, ellipsis, None and integer or bool tensors are valid indices (got {type(item).__name__})"
+            )
+    return input, advanced
+
+
+def getitem(input: Tensor, index: Any) -> Tensor:
+    """`input[index]`."""
+    if input._shape and type(index) in (int, slice):
+        return views.select(input, 0, index) if type(index) is int else _sliced(input, 0, index)
+    view, advanced = _apply_basic(input, index)
+    if advanced:
+        return _index(view, advanced)
+    return views.whole(input) if view is input else view
+
+
+def setitem(input: Tensor, index: Any, value: Any) -> None:
+    """`input[index] = value`."""
+    if not isinstance(value, (TensorBase, *NUMBER_TYPES)):
+        raise TypeError(f"can't assign a {type(value).__name__} to a tensor; make it a tensor first")
+    view, advanced = _apply_basic(input, index)
+    source: Any = value
+    if isinstance(value, TensorBase):
+        while (
+            source.ndim and source.shape[0] == 1
+        ):  # leading ones may go, even beyond the target's dimensions
+            source = source[0]
+    if not advanced:
+        view.copy_(source)
+    elif (
+        len(advanced) == 1
+        and (mask := advanced[0]) is not None
+        and mask._dtype is dtypes.bool_
+        and not getattr(source, "ndim", 0)
+        and mask._shape == view._shape
+    ):
+        view.masked_fill_(mask.to(view.device), source)  # needs no count of the mask, so a GPU need not wait
+    else:
+        index_put_(view, advanced, source if isinstance(source, TensorBase) else view.new_full((), source))

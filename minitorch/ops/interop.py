@@ -1,0 +1,104 @@
+"""Values on their way out of tensors, to Python and NumPy. See PyTorch's `tensor_numpy.cpp`.
+
+Every read passes through one primitive, `read`. That is where a program waits for the GPU, and where a
+mode can see that Python now depends on a tensor's values.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from numpy.typing import DTypeLike, NDArray
+
+from minitorch.core import backend, dtypes
+from minitorch.core.devices import CPU
+from minitorch.core.state import state
+from minitorch.dispatch import primitive
+
+if TYPE_CHECKING:
+    from minitorch._tensor import Tensor
+
+
+@primitive()
+def read(input: Tensor) -> NDArray[Any]:
+    """The elements as a NumPy array, which on the CPU shares their memory."""
+    array: NDArray[Any] = backend.transfer(input._array, CPU).view()
+    return array
+
+
+def numpy(input: Tensor, *, force: bool = False) -> NDArray[Any]:
+    """A NumPy array over the same memory. With `force`, detach and copy to the CPU as needed."""
+    if not force and input.requires_grad and state.grad_enabled:
+        raise RuntimeError(
+            "Can't call numpy() on Tensor that requires grad: autograd cannot follow NumPy. "
+            "Use tensor.detach().numpy() instead."
+        )
+    if not force and input._device is not CPU:
+        raise TypeError(f"can't convert {input._device} device type tensor to numpy; call .cpu() on it first")
+    if input._dtype is dtypes.bfloat16:
+        raise TypeError("NumPy has no BFloat16, so it is an unsupported ScalarType here; call .float() first")
+    return read(input)
+
+
+def as_array(input: Tensor, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+    """What `np.asarray(tensor)` and `np.array(tensor)` call."""
+    array = numpy(input)
+    return array.astype(array.dtype if dtype is None else dtype, copy=bool(copy))
+
+
+def tolist(input: Tensor) -> Any:
+    """The elements as nested lists of Python numbers."""
+    return backend.widened(read(input)).tolist()
+
+
+def item(input: Tensor) -> Any:
+    """The one element, as a Python number."""
+    if input.numel() != 1:
+        raise RuntimeError(
+            f"a Tensor with {input.numel()} elements cannot be converted to Scalar; reduce it with "
+            ".sum() or .mean(), or use .tolist()"
+        )
+    return backend.widened(read(input)).item()
+
+
+def as_bool(input: Tensor) -> bool:
+    """What `if tensor:` asks."""
+    if input.numel() != 1:
+        amount = "more than one value" if input.numel() else "no values"
+        raise RuntimeError(
+            f"Boolean value of Tensor with {amount} is ambiguous; use .any() or .all(). (This also happens "
+            "when a loss class is called like a function: write `nn.MSELoss()(x, y)`.)"
+        )
+    return bool(item(input))
+
+
+def _only_element(input: Tensor) -> Any:
+    if input.numel() != 1:
+        raise ValueError(f"only one element tensors can be converted to Python scalars, not {input.shape}")
+    return item(input)
+
+
+def as_int(input: Tensor) -> int:
+    """`int(tensor)`."""
+    return int(_only_element(input))
+
+
+def as_float(input: Tensor) -> float:
+    """`float(tensor)`."""
+    return float(_only_element(input))
+
+
+def as_index(input: Tensor) -> int:
+    """What `items[tensor]` and `range(tensor)` ask."""
+    if input._dtype.is_floating_point or input.numel() != 1:
+        raise TypeError("only integer tensors of a single element can be converted to an index")
+    return int(item(input))
+
+
+def formatted(input: Tensor, format_spec: str) -> str:
+    """In an f-string, a 0-d tensor is its number."""
+    if input.ndim == 0:
+        return format(item(input), format_spec)
+    if format_spec:
+        raise TypeError(f"unsupported format string for a tensor of shape {list(input.shape)}; use .item()")
+    return str(input)

@@ -1,0 +1,107 @@
+"""The constructors from before dtypes and devices were arguments: `Tensor(2, 3)`, `LongTensor([1])`, `x.new()`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from minitorch.core import dtypes
+from minitorch.core.devices import DeviceLike
+from minitorch.core.size import Size
+from minitorch.core.state import settings
+from minitorch.core.tensor_base import TensorBase
+from minitorch.ops.construction import as_tensor
+from minitorch.ops.creation import empty
+
+if TYPE_CHECKING:
+    from minitorch._tensor import Tensor
+
+__all__ = [
+    "BoolTensor",
+    "ByteTensor",
+    "CharTensor",
+    "DoubleTensor",
+    "FloatTensor",
+    "HalfTensor",
+    "IntTensor",
+    "LongTensor",
+    "ShortTensor",
+]
+
+
+def construct(args: tuple[Any, ...], dtype: dtypes.dtype, device: DeviceLike | None) -> Tensor:
+    """Integers are a shape, to be left uninitialised. Anything else is data."""
+    if all(isinstance(arg, (int, np.integer, Size)) for arg in args):
+        return empty(*args or (0,), dtype=dtype, device=device)
+    if len(args) > 1 or isinstance(args[0], float):
+        raise TypeError(f"new(): data must be a sequence or a shape, not {args}; for a number use tensor()")
+    data: Any = args[0]
+    if isinstance(data, TensorBase) and data.dtype is not dtype:
+        raise TypeError(f"expected a tensor of {dtype}, but got {data.dtype}; convert it with .to()")
+    return (
+        as_tensor(data, dtype, device)[...]
+        if isinstance(data, TensorBase)
+        else as_tensor(data, dtype, device)
+    )
+
+
+class tensortype:
+    """A dtype and a kind of device together, such as `cuda.FloatTensor`. Call it, or use it in `isinstance`."""
+
+    def __init__(self, dtype: dtypes.dtype, device_type: str = "cpu") -> None:
+        self.dtype, self.is_cuda = dtype, device_type == "cuda"
+        self._device_type = device_type
+
+    def __call__(self, *args: Any, device: DeviceLike | None = None) -> Tensor:
+        return construct(args, self.dtype, self._device_type if device is None else device)
+
+    def __instancecheck__(self, value: object) -> bool:
+        return isinstance(value, TensorBase) and (value.dtype, value.device.type) == (
+            self.dtype,
+            self._device_type,
+        )
+
+    def __or__(self, other: object) -> Any:
+        return object  # so that annotations such as `LongTensor | None` can be evaluated
+
+    __ror__ = __or__
+
+    def _name(self) -> str:
+        return f"{settings.package_name}.{'cuda.' * self.is_cuda}{self.dtype.legacy_name}Tensor"
+
+    def __repr__(self) -> str:
+        return f"<class '{self._name()}'>"
+
+
+BoolTensor = tensortype(dtypes.bool_)
+ByteTensor = tensortype(dtypes.uint8)
+CharTensor = tensortype(dtypes.int8)
+ShortTensor = tensortype(dtypes.int16)
+IntTensor = tensortype(dtypes.int32)
+LongTensor = tensortype(dtypes.int64)
+HalfTensor = tensortype(dtypes.float16)
+FloatTensor = tensortype(dtypes.float32)
+DoubleTensor = tensortype(dtypes.float64)
+
+
+def new(input: Tensor, *args: Any, device: DeviceLike | None = None) -> Tensor:
+    """The legacy constructor of this tensor's dtype and device."""
+    return construct(args, input.dtype, input.device if device is None else device)
+
+
+def type_(input: Tensor, dtype: Any = None, non_blocking: bool = False) -> Any:
+    """The name of the tensor's legacy type; or, given a dtype, such a type or its name, the tensor converted."""
+    if dtype is None:
+        return tensortype(input.dtype, input.device.type)._name()
+    if isinstance(dtype, str):
+        known = (tensortype(each, kind) for each in dtypes.BY_NAME.values() for kind in ("cpu", "cuda"))
+        wanted = next(
+            (each for each in known if each._name().partition(".")[2] == dtype.partition(".")[2]), None
+        )
+        if wanted is None:
+            raise ValueError(f"invalid type: {dtype!r}; pass a dtype such as {dtypes.float32}")
+        dtype = wanted
+    if isinstance(dtype, tensortype):
+        return input.to(input.device if dtype.is_cuda == input.is_cuda else dtype._device_type, dtype.dtype)
+    return input.to("cpu", dtypes.get_default_dtype()) if dtype is type(input) else input.to(dtype=dtype)

@@ -1,0 +1,171 @@
+"""Matrix products, like PyTorch's `LinearAlgebra.cpp`. A few primitives call BLAS; `matmul` picks among them.
+
+For `c = a @ b`, the gradients are `grad @ b.T` and `a.T @ grad`.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+from minitorch.core import backend, destination, dtypes
+from minitorch.core.backend import Array
+from minitorch.core.promotion import Number
+from minitorch.core.strides import Geometry, broadcast_shapes
+from minitorch.core.tensor_base import TensorBase, wrap
+from minitorch.dispatch import Out, composite, primitive
+from minitorch.ops.arithmetic import mul, scaled
+from minitorch.ops.autocasting import autocasts
+from minitorch.ops.conversion import deliver
+from minitorch.ops.views import unsafe_view
+from minitorch.tape.checks import broadcasts_to
+
+if TYPE_CHECKING:
+    from minitorch._tensor import Tensor
+
+__all__ = ["addmm", "baddbmm", "bmm", "dot", "matmul", "mm", "mv", "outer", "trace"]
+
+in_low_precision = autocasts(cpu="lower", cuda="lower")
+
+
+def _product(op: str, a: Tensor, b: Tensor, ndims: tuple[int, int]) -> Array:
+    """Products neither promote nor broadcast."""
+    if (a.ndim, b.ndim) != ndims:
+        raise RuntimeError(
+            f"{op}() expects a {ndims[0]}-D and a {ndims[1]}-D tensor, not {a.ndim}-D and {b.ndim}-D; see matmul()"
+        )
+    if a._shape[-1] != b._shape[max(b.ndim - 2, 0)] or a._shape[:-2] != b._shape[:-2]:
+        first, second = ("x".join(map(str, each._shape)) for each in (a, b))
+        raise RuntimeError(
+            f"mat1 and mat2 shapes cannot be multiplied ({first} and {second}): the columns of the first must "
+            "match the rows of the second. In a Linear layer, those are the input's last size and in_features."
+        )
+    if a._dtype is not b._dtype:
+        raise RuntimeError(
+            f"mat1 and mat2 must have the same dtype, but got {a.dtype.legacy_name} and {b.dtype.legacy_name}; "
+            "convert one with .float() or .to(). Data from NumPy is often Double."
+        )
+    if a._dtype is dtypes.bool_:
+        raise NotImplementedError(f"{op} is not implemented for 'Bool'; convert with .float()")
+    return backend.matmul(a._array, b._array)
+
+
+def _right_grad(grad: Tensor, left: Tensor, right: Geometry) -> Tensor:
+    """`left.T @ grad`, laid out as `right` is. In a Linear layer that is a transposed weight."""
+    return grad.t().mm(left).t() if right.strides[0] == 1 else left.t().mm(grad)
+
+
+@in_low_precision
+@primitive(
+    input=lambda grad, mat2: grad.mm(mat2.t()),
+    mat2=lambda grad, input, mat2_geometry: _right_grad(grad, input, mat2_geometry),
+)
+def mm(input: Tensor, mat2: Tensor, *, out: Out = None) -> Tensor:
+    """A matrix times a matrix."""
+    return destination.store(wrap(_product("mm", input, mat2, (2, 2)), input._dtype), out)
+
+
+@in_low_precision
+@primitive(input=lambda grad, mat2: grad.bmm(mat2.mT), mat2=lambda grad, input: input.mT.bmm(grad))
+def bmm(input: Tensor, mat2: Tensor, *, out: Out = None) -> Tensor:
+    """`mm` for each matrix of two batches."""
+    return destination.store(wrap(_product("bmm", input, mat2, (3, 3)), input._dtype), out)
+
+
+@autocasts(cuda="lower")
+@primitive(input=lambda grad, vec: grad.outer(vec), vec=lambda grad, input: input.t().mv(grad))
+def mv(input: Tensor, vec: Tensor, *, out: Out = None) -> Tensor:
+    """A matrix times a vector."""
+    return destination.store(wrap(_product("mv", input, vec, (2, 1)), input._dtype), out)
+
+
+@autocasts(cuda="widest")
+@primitive(input=lambda grad, tensor: grad * tensor, tensor=lambda grad, input: grad * input)
+def dot(input: Tensor, tensor: Tensor, *, out: Out = None) -> Tensor:
+    """The inner product of two vectors."""
+    return destination.store(wrap(_product("dot", input, tensor, (1, 1)), input._dtype), out)
+
+
+def _added(
+    input: Tensor, product: Array, dtype: dtypes.dtype, beta: Number, alpha: Number, out: Out
+) -> Tensor:
+    if input._dtype is not dtype:
+        raise RuntimeError(
+            f"self and mat2 must have the same dtype, but got {input.dtype.legacy_name} and {dtype.legacy_name}"
+        )
+    if not broadcasts_to(input._shape, product.shape):
+        raise RuntimeError(
+            f"The expanded size of the tensor to add, {list(input.shape)}, must match the product's {list(product.shape)}"
+        )
+    if alpha != 1:
+        product *= product.dtype.type(alpha)
+    if beta != 0:  # 0 means "ignore the input", even if it holds NaN
+        addend = backend.widened(input._array)
+        product += addend if beta == 1 else addend * product.dtype.type(beta)
+    return destination.store(wrap(product, dtype), out, (input,))
+
+
+@in_low_precision
+@primitive(
+    input=lambda grad, beta: scaled(grad, beta),
+    mat1=lambda grad, mat2, alpha: scaled(grad.mm(mat2.t()), alpha),
+    mat2=lambda grad, mat1, mat2_geometry, alpha: scaled(_right_grad(grad, mat1, mat2_geometry), alpha),
+)
+def addmm(
+    input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: Number = 1, alpha: Number = 1, out: Out = None
+) -> Tensor:
+    """`beta * input + alpha * (mat1 @ mat2)`: a whole Linear layer in one op."""
+    return _added(input, _product("addmm", mat1, mat2, (2, 2)), mat1._dtype, beta, alpha, out)
+
+
+@in_low_precision
+@primitive(
+    input=lambda grad, beta: scaled(grad, beta),
+    batch1=lambda grad, batch2, alpha: scaled(grad.bmm(batch2.mT), alpha),
+    batch2=lambda grad, batch1, alpha: scaled(batch1.mT.bmm(grad), alpha),
+)
+def baddbmm(
+    input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: Number = 1, alpha: Number = 1, out: Out = None
+) -> Tensor:
+    """`addmm` for batches of matrices."""
+    return _added(input, _product("baddbmm", batch1, batch2, (3, 3)), batch1._dtype, beta, alpha, out)
+
+
+@in_low_precision
+@composite
+def matmul(input: Tensor, other: Tensor, *, out: Out = None) -> Tensor:
+    """`input @ other`. The last two dimensions are matrices and the rest broadcast; a vector is a row or column."""
+    if not isinstance(other, TensorBase):
+        raise TypeError(f"matmul(): argument 'other' must be Tensor, not {type(other).__name__}")
+    ndims = (input.ndim, other.ndim)
+    if 0 in ndims:
+        raise RuntimeError("both arguments to matmul need to be at least 1D; multiply by a number with *")
+    if direct := {(1, 1): dot, (2, 1): mv, (2, 2): mm}.get(ndims):
+        return direct(input, other, out=out)
+    if input.ndim == 1:
+        return deliver(matmul(input.unsqueeze(0), other).squeeze(-2), out)
+    if other.ndim <= 2:  # every row meets the same matrix, so the batch is one tall product
+        tall = input.reshape(math.prod(input._shape[:-1]), input._shape[-1])
+        return deliver(unsafe_view(matmul(tall, other), (*input._shape[:-1], *other._shape[1:])), out)
+    batch = broadcast_shapes(input._shape[:-2], other._shape[:-2])
+    a, b = (
+        each.expand(*batch, -1, -1).reshape(math.prod(batch), *each._shape[-2:]) for each in (input, other)
+    )
+    return deliver(unsafe_view(bmm(a, b), (*batch, input._shape[-2], other._shape[-1])), out)
+
+
+@composite
+def outer(input: Tensor, vec2: Tensor, *, out: Out = None) -> Tensor:
+    """`result[i, j] = input[i] * vec2[j]`."""
+    if input.ndim != 1 or vec2.ndim != 1:
+        raise RuntimeError(f"outer: Expected 1-D arguments, but got {input.ndim}-D and {vec2.ndim}-D")
+    return mul(input.unsqueeze(1), vec2, out=out)
+
+
+@autocasts(cpu="float32")
+@composite
+def trace(input: Tensor) -> Tensor:
+    """The sum of a matrix's diagonal."""
+    if input.ndim != 2:
+        raise RuntimeError(f"trace: expected a matrix, but got tensor with dim {input.ndim}")
+    return input.diagonal().sum()

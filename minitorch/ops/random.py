@@ -1,0 +1,354 @@
+"""Random tensors, like PyTorch's `Distributions.cpp`. The numbers themselves come from `sampling`.
+
+Each primitive gives fresh values in the shape and layout of its input, so `rand(3)` is `uniform(empty(3))`.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Unpack
+
+import numpy as np
+
+from minitorch.core import backend, destination, dtypes
+from minitorch.core.backend import Array
+from minitorch.core.devices import device as Device
+from minitorch.core.memory_formats import format_strides, preserve_format
+from minitorch.core.promotion import Operand
+from minitorch.core.size import as_shape
+from minitorch.core.strides import broadcast_shapes
+from minitorch.core.tensor_base import TensorBase, new_tensor, wrap
+from minitorch.dispatch import Out, composite, inplace, primitive
+from minitorch.ops import sampling
+from minitorch.ops.conversion import deliver, no_gradient
+from minitorch.ops.creation import Options, filled, finish_with, like, placement
+from minitorch.ops.generator import Generator, generator_for
+from minitorch.ops.limits import FLOAT_FORMATS
+
+if TYPE_CHECKING:
+    from minitorch._tensor import Tensor
+
+__all__ = [
+    "bernoulli",
+    "multinomial",
+    "normal",
+    "rand",
+    "rand_like",
+    "randint",
+    "randint_like",
+    "randn",
+    "randn_like",
+    "randperm",
+]
+
+
+def _laid_out(values: Array, input: Tensor, out: Out) -> Tensor:
+    """Flat values, in the order in which the input's elements lie in memory."""
+    strides = format_strides(preserve_format, input._shape, input._strides)
+    return destination.store(
+        new_tensor(wrap(values, input._dtype)._storage, input._dtype, input._shape, strides), out
+    )
+
+
+def _floating_source(input: Tensor, generator: Generator | None) -> Generator:
+    if not input.is_floating_point():
+        raise NotImplementedError(
+            f"this distribution is not implemented for {input.dtype}; use randint() or a float dtype"
+        )
+    return generator_for(input._device, generator)
+
+
+@primitive(input=no_gradient)
+def _uniform(
+    input: Tensor, from_: float = 0.0, to: float = 1.0, *, generator: Generator | None = None, out: Out = None
+) -> Tensor:
+    """Fill with numbers drawn evenly from [from, to)."""
+    source, low, high = _floating_source(input, generator), float(from_), float(to)
+    if not low <= high:
+        raise RuntimeError(f"uniform_ expects a [from, to) range, but found from={low} > to={high}")
+    values = sampling.fractions(source, input.numel(), input._dtype)
+    if (low, high) != (0, 1) or input._dtype in dtypes.HALF_PRECISION:
+        start, end = values.dtype.type(low), values.dtype.type(high)
+        values = backend.cast(
+            (values.astype(np.float64) * (end - start) + start).astype(values.dtype), input._dtype
+        )
+        # Rounding may reach the end that is excluded.
+        values = backend.namespace(input._device).where(
+            values == values.dtype.type(high), values.dtype.type(low), values
+        )
+    return _laid_out(values, input, out)
+
+
+@primitive(input=no_gradient)
+def _normal(
+    input: Tensor, mean: float = 0.0, std: float = 1.0, *, generator: Generator | None = None, out: Out = None
+) -> Tensor:
+    """Fill with numbers from a normal distribution."""
+    source, mean, std = _floating_source(input, generator), float(mean), float(std)
+    if not std >= 0:
+        raise RuntimeError(f"normal expects std >= 0.0, but found std {std}")
+    return _laid_out(
+        sampling.normals(source, input.numel(), input._dtype, input._contiguous) * std + mean, input, out
+    )
+
+
+@primitive(input=no_gradient)
+def _exponential(
+    input: Tensor, lambd: float = 1.0, *, generator: Generator | None = None, out: Out = None
+) -> Tensor:
+    """Fill with waiting times between events that come at the rate `lambd`."""
+    if not lambd > 0 or not input.is_floating_point():
+        raise RuntimeError(
+            f"exponential_ expects lambda > 0.0 and a float tensor, not {lambd} and {input.dtype}"
+        )
+    return _laid_out(
+        sampling.exponentials(generator_for(input._device, generator), input.numel()) / lambd, input, out
+    )
+
+
+def _whole_numbers(dtype: dtypes.dtype) -> tuple[int, int]:
+    """The lowest and highest integers between which a dtype holds every one."""
+    if dtype.is_floating_point:
+        limit = 2 ** FLOAT_FORMATS[dtype][0]
+        return -limit, limit
+    return (0, 1) if dtype is dtypes.bool_ else (np.iinfo(dtype.numpy).min, np.iinfo(dtype.numpy).max)
+
+
+@primitive(input=no_gradient)
+def _integers(
+    input: Tensor, low: int, high: int, *, generator: Generator | None = None, out: Out = None
+) -> Tensor:
+    lowest, highest = _whole_numbers(input._dtype)
+    if low >= high:
+        raise RuntimeError(f"random_ expects 'from' to be less than 'to', but got from={low} >= to={high}")
+    if not input.is_floating_point() and (low < lowest or high - 1 > highest):
+        raise RuntimeError(f"the range [{low}, {high}) is out of bounds for {input.dtype}")
+    return _laid_out(
+        sampling.integers(generator_for(input._device, generator), input.numel(), low, high), input, out
+    )
+
+
+@primitive(input=no_gradient, p=no_gradient)
+def _bernoulli(
+    input: Tensor, p: Operand = 0.5, *, generator: Generator | None = None, out: Out = None
+) -> Tensor:
+    """Fill with ones, each with the probability `p`, and zeros."""
+    source = generator_for(input._device, generator)
+    if not isinstance(p, TensorBase):
+        if not 0 <= p <= 1:
+            raise RuntimeError(f"bernoulli_ expects p to be in [0, 1], but got p={p}")
+        return _laid_out(sampling.fractions(source, input.numel()) < p, input, out)
+    _floating_source(p, None)
+    if broadcast_shapes(input._shape, p._shape) != input._shape:
+        raise RuntimeError(f"probabilities of shape {list(p.shape)} do not broadcast to {list(input.shape)}")
+    chances = backend.widened(p._array) if p._shape else backend.widened(p._array)[()]
+    backend.require(
+        (chances >= 0) & (chances <= 1), RuntimeError, "bernoulli expects probabilities in [0, 1]"
+    )
+    strides = format_strides(preserve_format, input._shape, input._strides)
+    fractions = sampling.fractions(source, input.numel(), p._dtype)
+    fractions = backend.window(fractions, dtypes.widened(p._dtype), input._shape, strides, 0)
+    return destination.store(wrap(fractions < chances, input._dtype, strides), out)
+
+
+uniform_ = inplace(_uniform)
+normal_ = inplace(_normal)
+exponential_ = inplace(_exponential)
+bernoulli_ = inplace(_bernoulli)
+_integers_ = inplace(_integers)
+
+
+@composite
+def random_(
+    input: Tensor, from_: int | None = None, to: int | None = None, *, generator: Generator | None = None
+) -> Tensor:
+    """Fill with integers from [from, to), from [0, to), or from 0 up to the largest that the dtype holds."""
+    low, high = (0, from_) if to is None else (from_ or 0, to)
+    return _integers_(
+        input, low, _whole_numbers(input._dtype)[1] + 1 if high is None else high, generator=generator
+    )
+
+
+def _blank(
+    shape: Sequence[int],
+    options: Options,
+    default_dtype: dtypes.dtype | None = None,
+    model: Tensor | None = None,
+) -> Tensor:
+    dtype, device = placement(options, default_dtype)
+    blank_options = Options(dtype=dtype, device=device, memory_format=options.get("memory_format"))
+    return filled(tuple(shape), None, blank_options, model)
+
+
+def rand(
+    *sizes: int | Sequence[int],
+    size: Sequence[int] | None = None,
+    generator: Generator | None = None,
+    **options: Unpack[Options],
+) -> Tensor:
+    """Numbers drawn evenly from [0, 1)."""
+    return finish_with(_uniform(_blank(as_shape(sizes, size), options), generator=generator), options)
+
+
+def randn(
+    *sizes: int | Sequence[int],
+    size: Sequence[int] | None = None,
+    generator: Generator | None = None,
+    **options: Unpack[Options],
+) -> Tensor:
+    """Numbers from the standard normal distribution."""
+    return finish_with(_normal(_blank(as_shape(sizes, size), options), generator=generator), options)
+
+
+@composite
+def rand_like(input: Tensor, *, generator: Generator | None = None, **options: Unpack[Options]) -> Tensor:
+    """`rand`, with the shape, dtype, device and layout of a tensor."""
+    return finish_with(
+        _uniform(_blank(input.shape, like(input, options), model=input), generator=generator), options
+    )
+
+
+@composite
+def randn_like(input: Tensor, *, generator: Generator | None = None, **options: Unpack[Options]) -> Tensor:
+    """`randn`, with the shape, dtype, device and layout of a tensor."""
+    return finish_with(
+        _normal(_blank(input.shape, like(input, options), model=input), generator=generator), options
+    )
+
+
+def _low_and_high(low: Any, high: Any) -> tuple[int, int]:
+    if low is None and high is None:
+        raise TypeError("missing the argument 'high', the integer that all results stay below")
+    return (0, int(low)) if high is None else (int(low or 0), int(high))
+
+
+def randint(
+    low: Any = None,
+    high: Any = None,
+    size: Sequence[int] | None = None,
+    *,
+    generator: Generator | None = None,
+    **options: Unpack[Options],
+) -> Tensor:
+    """Integers from [low, high), as `randint(low, high, size)` or `randint(high, size)`."""
+    if size is None:
+        high, size = None, high
+    if not isinstance(size, Sequence):
+        raise TypeError("randint() needs a size as a tuple, as in randint(0, 10, (3,))")
+    blank = _blank(as_shape(size), options, dtypes.int64)
+    return finish_with(_integers(blank, *_low_and_high(low, high), generator=generator), options)
+
+
+@composite
+def randint_like(
+    input: Tensor,
+    low: Any = None,
+    high: Any = None,
+    *,
+    generator: Generator | None = None,
+    **options: Unpack[Options],
+) -> Tensor:
+    """`randint`, with the shape, dtype, device and layout of a tensor."""
+    blank = _blank(input.shape, like(input, options), model=input)
+    return finish_with(_integers(blank, *_low_and_high(low, high), generator=generator), options)
+
+
+@primitive()
+def _randperm(n: int, dtype: dtypes.dtype, device: Device, *, generator: Generator | None) -> Tensor:
+    return wrap(sampling.permutation(generator_for(device, generator), n), dtype)
+
+
+def randperm(n: int, *, generator: Generator | None = None, **options: Unpack[Options]) -> Tensor:
+    """The integers from 0 to n - 1 in a random order."""
+    return finish_with(
+        _randperm(*as_shape((n,)), *placement(options, dtypes.int64), generator=generator), options
+    )
+
+
+@composite
+def bernoulli(
+    input: Tensor, p: float | None = None, *, generator: Generator | None = None, out: Out = None
+) -> Tensor:
+    """Ones and zeros: a one with the probability that each element gives, or with `p`."""
+    shaped = input.contiguous()
+    return deliver(_bernoulli(shaped, input if p is None else p, generator=generator), out)
+
+
+@primitive()
+def _require_nonnegative(input: Tensor, message: str) -> None:
+    backend.require(backend.widened(input._array) >= 0, RuntimeError, message)
+
+
+def normal(
+    mean: Operand = 0.0,
+    std: Operand = 1.0,
+    size: Sequence[int] | None = None,
+    *,
+    generator: Generator | None = None,
+    **options: Unpack[Options],
+) -> Tensor:
+    """Normal numbers, with a mean and standard deviation for each element or with a `size`."""
+    tensors = [each for each in (mean, std) if isinstance(each, TensorBase)]
+    if size is not None:
+        return finish_with(
+            _normal(_blank(as_shape(size), options), float(mean), float(std), generator=generator), options
+        )
+    if not tensors:
+        raise TypeError("normal() needs a size when mean and std are both numbers")
+    blank = _blank(broadcast_shapes(*(each._shape for each in tensors)), like(tensors[0], options))
+    if isinstance(std, TensorBase):
+        _require_nonnegative(std, "normal expects all elements of std >= 0.0")
+        result = _normal(blank, generator=generator) * std + mean
+    else:
+        result = _normal(blank, 0.0, std, generator=generator) + mean
+    return finish_with(_sampled(result.to(blank.dtype)), options)
+
+
+@primitive(node="NormalBackward0", input=no_gradient)
+def _sampled(input: Tensor) -> Tensor:
+    """A draw is not a function of its distribution's parameters: for that, scale `randn` yourself."""
+    return wrap(input._array.copy())
+
+
+@primitive()
+def _multinomial(
+    input: Tensor, num_samples: int, replacement: bool, *, generator: Generator | None
+) -> Tensor:
+    xp, source = backend.namespace(input._device), generator_for(input._device, generator)
+    weights = backend.widened(input._array).reshape(math.prod(input._shape[:-1]), input._shape[-1])
+    valid = ((weights >= 0) & (weights < math.inf)).all(1) & (weights.sum(1) > 0)
+    message = "probability tensor contains either `inf`, `nan` or element < 0, or a row that sums to 0"
+    backend.require(valid, RuntimeError, message)
+    if replacement and num_samples > 1:  # find each draw among the running totals
+        totals = weights.cumsum(1)
+        draws = sampling.fractions(source, len(weights) * num_samples).reshape(-1, num_samples)
+        picks = xp.empty(draws.shape, np.int64)
+        for row in range(len(weights)):
+            picks[row] = xp.searchsorted((totals[row] / totals[row, -1]).astype(np.float64), draws[row])
+    else:  # a race: each category waits an exponential time, at its own rate
+        times = _laid_out(sampling.exponentials(source, input.numel()), input, None)._array
+        speeds = weights / backend.widened(times).reshape(weights.shape)
+        picks = speeds.argmax(1) if num_samples == 1 else (-speeds).argsort(1)[:, :num_samples]
+    return wrap(picks.reshape(*input._shape[:-1], num_samples), dtypes.int64)
+
+
+@composite
+def multinomial(
+    input: Tensor,
+    num_samples: int,
+    replacement: bool = False,
+    *,
+    generator: Generator | None = None,
+    out: Out = None,
+) -> Tensor:
+    """Draw indices with the weights in each row, which need not sum to one."""
+    if input.ndim not in (1, 2) or not input.is_floating_point():
+        raise RuntimeError(
+            f"multinomial needs floating-point weights of 1 or 2 dim, not {input.dtype} {list(input.shape)}"
+        )
+    if num_samples <= 0 or (num_samples > input.shape[-1] and not replacement):
+        raise RuntimeError(
+            f"cannot sample {num_samples} of {input.shape[-1]} categories with replacement={replacement}"
+        )
+    return deliver(_multinomial(input, num_samples, replacement, generator=generator), out)

@@ -1,0 +1,208 @@
+"""Ops that fold dimensions away: sums, products and tests. See PyTorch's `ReduceOps.cpp`.
+
+Reducing is the mirror of broadcasting: the derivative of each is the other.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from minitorch.core import backend, destination, dtypes
+from minitorch.core.backend import Array
+from minitorch.core.size import Dims, Shape, wrap_dims
+from minitorch.core.state import settings
+from minitorch.core.tensor_base import wrap
+from minitorch.dispatch import Out, composite, primitive
+from minitorch.ops.autocasting import autocasts
+from minitorch.ops.scans import products_before
+
+if TYPE_CHECKING:
+    from minitorch._tensor import Tensor
+
+__all__ = ["all", "any", "count_nonzero", "mean", "prod", "sum"]
+
+
+def dims_to_reduce(input: Tensor, dim: Dims) -> Shape:
+    """The dimensions that a `dim=` argument names, in order. None, or an empty list, is all of them."""
+    if dim is None or (isinstance(dim, Sequence) and not dim):
+        return tuple(range(input.ndim))
+    dims = wrap_dims(dim, input.ndim)
+    return tuple(sorted(dims)) if input.ndim else ()
+
+
+def reduced_shape(shape: Shape, dims: Shape, keepdim: bool) -> Shape:
+    """The shape after a reduction."""
+    return tuple([1 if dim in dims else size for dim, size in enumerate(shape) if keepdim or dim not in dims])
+
+
+def count(shape: Shape, dims: Shape) -> int:
+    """How many elements go into each result."""
+    return math.prod([shape[dim] for dim in dims])
+
+
+def aligned(reduced: Tensor, input_shape: Shape, dims: Shape) -> Tensor:
+    """A reduction's result or gradient as with `keepdim`, so that it broadcasts against the input."""
+    shape = reduced_shape(input_shape, dims, keepdim=True)
+    return reduced if reduced._shape == shape else reduced.view(shape)
+
+
+def finish(array: Array, input: Tensor, dims: Shape, keepdim: bool, dtype: dtypes.dtype, out: Out) -> Tensor:
+    """End a reduction's kernel."""
+    return destination.store(wrap(array.reshape(reduced_shape(input._shape, dims, keepdim)), dtype), out)
+
+
+def total(array: Array, dims: Shape) -> Array:
+    """`array.sum(dims)`, with no more rounding error than torch has."""
+    if array.dtype.kind != "f":
+        return array.sum(dims, dtype=np.int64)
+    if not isinstance(array, np.ndarray):
+        return array.sum(dims)
+    quick = None if settings.plain_kernels else _total_as_product(array, dims)
+    # Down the rows NumPy adds one at a time, and in float32 a million of them are off by a percent.
+    return array.sum(dims, dtype=np.float64) if quick is None else quick
+
+
+def _total_as_product(array: Array, dims: Shape) -> Array | None:
+    """A short sum over the first or the last dimensions is several times faster as a product with ones."""
+    length = count(array.shape, dims)
+    if not (array.flags.c_contiguous and 0 < length <= 4096 and array.size >= 1024):
+        return None
+    if dims == tuple(range(len(dims))):
+        return np.ones(length, array.dtype) @ array.reshape(length, -1)
+    if dims == tuple(range(array.ndim - len(dims), array.ndim)):
+        return array.reshape(-1, length) @ np.ones(length, array.dtype)
+    return None
+
+
+def accumulator_dtype(input: Tensor, dtype: dtypes.dtype | None, out: Out) -> dtypes.dtype:
+    """The dtype of a sum or product. Integers and bools become int64, so that counting does not overflow."""
+    if dtype is not None:
+        return dtypes.as_dtype(dtype)
+    if out is not None:
+        return out.dtype
+    return input._dtype if input._dtype.is_floating_point else dtypes.int64
+
+
+def _sum_backward(grad: Tensor, input_shape: Shape, dims: Shape) -> Tensor:
+    return aligned(grad, input_shape, dims).expand(input_shape)
+
+
+def _sum(input: Tensor, dims: Shape, keepdim: bool, dtype: dtypes.dtype, *, out: Out = None) -> Tensor:
+    return finish(
+        total(backend.widened(backend.cast(input._array, dtype)), dims), input, dims, keepdim, dtype, out
+    )
+
+
+# torch has a node for the sum of everything, and another for a sum over given dimensions.
+_sum_all = primitive(node="SumBackward0", input=_sum_backward)(_sum)
+_sum_dims = primitive(node="SumBackward1", input=_sum_backward)(_sum)
+
+
+@autocasts(cuda="float32")
+@composite
+def sum(
+    input: Tensor,
+    dim: Dims = None,
+    keepdim: bool = False,
+    *,
+    dtype: dtypes.dtype | None = None,
+    out: Out = None,
+) -> Tensor:
+    """Add up all the elements, or those along some dimensions."""
+    op = _sum_all if dim is None else _sum_dims
+    return op(input, dims_to_reduce(input, dim), keepdim, accumulator_dtype(input, dtype, out), out=out)
+
+
+def _mean_backward(grad: Tensor, input_shape: Shape, dims: Shape) -> Tensor:
+    return _sum_backward(grad / count(input_shape, dims), input_shape, dims)
+
+
+def _mean(input: Tensor, dims: Shape, keepdim: bool, dtype: dtypes.dtype, *, out: Out = None) -> Tensor:
+    if not dtype.is_floating_point:
+        raise RuntimeError(
+            f"mean(): could not infer output dtype: the input must be floating point, not {input.dtype}. "
+            "Write x.float().mean()."
+        )
+    sums = total(backend.widened(backend.cast(input._array, dtype)), dims)
+    return finish(sums / count(input._shape, dims), input, dims, keepdim, dtype, out)
+
+
+_mean_all = primitive(node="MeanBackward0", input=_mean_backward)(_mean)
+_mean_dims = primitive(node="MeanBackward1", input=_mean_backward)(_mean)
+
+
+@composite
+def mean(
+    input: Tensor,
+    dim: Dims = None,
+    keepdim: bool = False,
+    *,
+    dtype: dtypes.dtype | None = None,
+    out: Out = None,
+) -> Tensor:
+    """The average of all the elements, or of those along some dimensions."""
+    op = _mean_all if dim is None else _mean_dims
+    return op(input, dims_to_reduce(input, dim), keepdim, accumulator_dtype(input, dtype, out), out=out)
+
+
+def _prod_backward(grad: Tensor, input: Tensor, dims: Shape) -> Tensor:
+    """The product of all the others. `result / input` would fail on zeros."""
+    rows, dim = (input, dims[0]) if len(dims) == 1 else (input.reshape(-1), 0)
+    others = products_before(rows, dim) * products_before(rows.flip(dim), dim).flip(dim)
+    return aligned(grad, input.shape, dims) * others.view(input.shape)
+
+
+def _prod(input: Tensor, dims: Shape, keepdim: bool, dtype: dtypes.dtype, *, out: Out = None) -> Tensor:
+    return finish(
+        backend.widened(backend.cast(input._array, dtype)).prod(dims), input, dims, keepdim, dtype, out
+    )
+
+
+_prod_all = primitive(node="ProdBackward0", input=_prod_backward)(_prod)
+_prod_dim = primitive(node="ProdBackward1", input=_prod_backward)(_prod)
+
+
+@autocasts(cpu="float32", cuda="float32")
+@composite
+def prod(
+    input: Tensor,
+    dim: int | None = None,
+    keepdim: bool = False,
+    *,
+    dtype: dtypes.dtype | None = None,
+    out: Out = None,
+) -> Tensor:
+    """Multiply all the elements, or those along one dimension."""
+    if isinstance(dim, Sequence):
+        raise TypeError("prod() takes one dim; flatten() the dimensions into one first")
+    op = _prod_all if dim is None else _prod_dim
+    return op(input, dims_to_reduce(input, dim), keepdim, accumulator_dtype(input, dtype, out), out=out)
+
+
+@primitive()
+def _logical_reduce(input: Tensor, method: str, dim: Dims, keepdim: bool, *, out: Out = None) -> Tensor:
+    dims = () if isinstance(dim, Sequence) and not dim else dims_to_reduce(input, dim)
+    dtype = dtypes.uint8 if (input if out is None else out)._dtype is dtypes.uint8 else dtypes.bool_
+    return finish(getattr(backend.widened(input._array), method)(dims), input, dims, keepdim, dtype, out)
+
+
+@composite
+def all(input: Tensor, dim: Dims = None, keepdim: bool = False, *, out: Out = None) -> Tensor:
+    """Whether every element is non-zero."""
+    return _logical_reduce(input, "all", dim, keepdim, out=out)
+
+
+@composite
+def any(input: Tensor, dim: Dims = None, keepdim: bool = False, *, out: Out = None) -> Tensor:
+    """Whether some element is non-zero."""
+    return _logical_reduce(input, "any", dim, keepdim, out=out)
+
+
+@composite
+def count_nonzero(input: Tensor, dim: Dims = None) -> Tensor:
+    """How many elements are not zero."""
+    return sum(input != 0, dim)

@@ -1,0 +1,72 @@
+"""Recipes that turn a generator's words into numbers, like PyTorch's `DistributionTemplates.h`.
+
+Any sound recipe would give good random numbers. These give torch's: they use the same bits of the same
+words in the same order. Each returns a flat array on the generator's device.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from minitorch.core import backend, dtypes
+from minitorch.core.backend import Array
+from minitorch.core.devices import CPU
+from minitorch.ops.generator import Generator
+
+
+def fractions(generator: Generator, count: int, dtype: dtypes.dtype = dtypes.float64) -> Array:
+    """Uniform in [0, 1): as many low bits of a word as the dtype has digits, over that power of two."""
+    bits, digits, exact = (64, 53, np.float64) if dtype is dtypes.float64 else (32, 24, np.float32)
+    words = generator._words(count, bits)
+    words &= words.dtype.type(2**digits - 1)
+    return words.view(f"int{bits}").astype(exact) * exact(2.0**-digits)
+
+
+def integers(generator: Generator, count: int, low: int, high: int) -> Array:
+    """Uniform in [low, high), as remainders."""
+    span = high - low
+    words = generator._words(count, 64 if span >= 2**28 else 32).astype(np.uint64)
+    return (words % np.uint64(span) if span < 2**64 else words).view(np.int64) + np.int64(low)
+
+
+def exponentials(generator: Generator, count: int) -> Array:
+    """Exponential with rate 1, by inverting its distribution function."""
+    return -backend.namespace(generator.device).log1p(-fractions(generator, count))
+
+
+def normals(generator: Generator, count: int, dtype: dtypes.dtype, contiguous: bool) -> Array:
+    """Standard normal, by the Box-Muller transform: two uniforms are a radius and an angle."""
+    if count >= 16 and contiguous:
+        return _normals_in_blocks(generator, count, dtype)
+    if generator.device is not CPU:
+        return _normals_in_blocks(generator, max(count, 16), dtype)[:count]
+    values = np.empty(0) if generator._spare_normal is None else np.array([generator._spare_normal])
+    pairs = fractions(generator, 2 * math.ceil((count - len(values)) / 2)).reshape(-1, 2)
+    angle, radius = 2 * math.pi * pairs[:, 0], np.sqrt(-2 * np.log1p(-pairs[:, 1]))
+    values = np.append(values, np.stack([radius * np.cos(angle), radius * np.sin(angle)], axis=1))
+    generator._spare_normal = float(values[count]) if len(values) > count else None
+    return values[:count]
+
+
+def _normals_in_blocks(generator: Generator, count: int, dtype: dtypes.dtype) -> Array:
+    """In each block of 16, the first eight give radii and the rest angles. A remainder redraws the last 16."""
+    xp, values = backend.namespace(generator.device), fractions(generator, count, dtype)
+    blocks = values[: count - count % 16].reshape(-1, 2, 8)
+    radius, angle = xp.sqrt(-2 * xp.log(1 - blocks[:, 0])), 2 * math.pi * blocks[:, 1]
+    blocks[:, 0], blocks[:, 1] = radius * xp.cos(angle), radius * xp.sin(angle)
+    if count % 16:
+        values[-16:] = _normals_in_blocks(generator, 16, dtype)
+    return values
+
+
+def permutation(generator: Generator, count: int) -> Array:
+    """A Fisher-Yates shuffle. That is one swap after another, so a GPU sorts random keys instead."""
+    if generator.device is not CPU:
+        return generator._words(count, 64).argsort()
+    order = list(range(count))
+    for position, word in enumerate(generator._words(max(count - 1, 0)).tolist()):
+        other = position + word % (count - position)
+        order[position], order[other] = order[other], order[position]
+    return np.array(order, np.int64)

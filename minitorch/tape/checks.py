@@ -1,0 +1,109 @@
+"""What the engine does to gradients between nodes, like PyTorch's `validate_outputs` and anomaly mode."""
+
+from __future__ import annotations
+
+import traceback
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from minitorch.core.size import Shape
+from minitorch.core.tensor_base import TensorBase
+from minitorch.tape.node import Grads, Node
+
+if TYPE_CHECKING:
+    from minitorch._tensor import Tensor
+
+
+def fit_to_inputs(node: Node, grads: Grads, needs: Sequence[bool]) -> Grads:
+    """Give each gradient its input's shape and dtype, so that no formula has to undo a broadcast or cast."""
+    fitted: list[Tensor | None] = []
+    for grad, needed, (child, output_nr) in zip(grads, needs, node._edges):
+        if grad is None or child is None or not needed:
+            fitted.append(None)
+            continue
+        shape, dtype, device = child._outputs[output_nr]
+        if grad._shape != shape:
+            if not broadcasts_to(shape, grad._shape):
+                raise _invalid(node, len(fitted), f"shape {list(grad._shape)}", f"shape {list(shape)}")
+            grad = unbroadcast(grad, shape)
+        if grad._device is not device and shape:
+            raise _invalid(node, len(fitted), f"device {grad._device}", f"device {device}")
+        fitted.append(grad if grad._dtype is dtype and grad._device is device else grad.to(device, dtype))
+    return fitted
+
+
+def _invalid(node: Node, index: int, got: str, expected: str) -> RuntimeError:
+    return RuntimeError(
+        f"Function {type(node).__name__} returned an invalid gradient at index {index}: it has {got}, "
+        f"but that input had {expected}"
+    )
+
+
+def broadcasts_to(shape: Shape, target: Shape) -> bool:
+    """Whether `shape` can be stretched to `target`."""
+    return len(shape) <= len(target) and all(a in (1, b) for a, b in zip(reversed(shape), reversed(target)))
+
+
+def unbroadcast(grad: Tensor, shape: Shape) -> Tensor:
+    """Sum `grad` down to `shape`: an element that broadcasting used many times gets all their gradients.
+
+    The dimensions to sum over are those that broadcasting added in front, and those it stretched from 1.
+    """
+    added = grad.ndim - len(shape)
+    dims = [dim for dim, size in enumerate(grad._shape) if dim < added or size != shape[dim - added]]
+    return grad.sum(dims, keepdim=True).view(shape) if dims else grad
+
+
+def hook_result(new: Any, old: Tensor | None) -> Tensor | None:
+    """The gradient after a hook that returned `new`."""
+    if new is None:
+        return old
+    if not isinstance(new, TensorBase):
+        raise TypeError(f"a hook must return a Tensor or None, but returned {type(new).__name__}")
+    if old is None:
+        raise RuntimeError("a hook can't replace a None gradient with a non-None value")
+    for what, was, now in [
+        ("size", old._shape, new._shape),
+        ("type", old._dtype, new._dtype),
+        ("device", old._device, new._device),
+    ]:
+        if was != now:
+            raise RuntimeError(f"a hook has changed the {what} of a gradient from {was} to {now}")
+    return new  # type: ignore[return-value]  # every TensorBase is a Tensor
+
+
+def hook_results(new: Any, old: Grads) -> Grads:
+    """The gradients after a node's hook that returned `new`."""
+    if new is None:
+        return old
+    if not isinstance(new, tuple):
+        raise TypeError(f"a node's hook must return a tuple or None, but returned {type(new).__name__}")
+    if len(new) != len(old):
+        raise RuntimeError(f"a hook returned an incorrect number of gradients: {len(new)}, not {len(old)}")
+    return [None if each is None else hook_result(each, before) for each, before in zip(new, old)]
+
+
+def refuse_nan(node: Node, grads: Grads) -> None:
+    """Anomaly mode's check."""
+    for index, grad in enumerate(grads):
+        if grad is not None and node._forward_stack is not None and grad.isnan().any():
+            raise RuntimeError(
+                f"Function '{type(node).__name__}' returned nan values in its {index}th output."
+            )
+
+
+def user_frames(node: Node) -> list[traceback.FrameSummary]:
+    """The calls, outside this library, that led to a node that was recorded in anomaly mode."""
+    library = Path(__file__).parent.parent
+    return [frame for frame in node._forward_stack or () if not Path(frame.filename).is_relative_to(library)]
+
+
+def point_at_forward(node: Node, error: Exception) -> None:
+    """Tell the user which line of the forward pass recorded the node that failed, if we know."""
+    if frames := user_frames(node):
+        lines = "".join(traceback.format_list(frames)).rstrip()
+        text = f"Error detected in {type(node).__name__}, which this forward call recorded:\n{lines}"
+        warnings.warn(text, UserWarning, stacklevel=2)
+        error.add_note(text)

@@ -1,0 +1,192 @@
+"""From derivative formulas to nodes. PyTorch generates its nodes from `derivatives.yaml` in the same way.
+
+A formula is a function from the gradient of an op's result to the gradient of one input. The names of
+its other parameters say what the node must save for it:
+
+    lambda grad, other: grad * other            the op's argument `other`
+    lambda grad, result: grad * result          the op's output
+    lambda grad, input_shape: grad.view(...)    only a fact about `input`, so its memory can be freed
+
+A formula whose first parameter is `grads` gets a list, one for each output. One with a parameter `needs`
+is *joint*: it is called once, is told which gradients are wanted, and returns them all.
+"""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from minitorch.core.state import state
+from minitorch.core.tensor_base import TensorBase
+from minitorch.tape.history import gradient_edge, requires_grad
+from minitorch.tape.node import NO_EDGE, Edge, Grads, Node
+from minitorch.tape.saved import SavedTensor, already_freed
+
+if TYPE_CHECKING:
+    from minitorch._tensor import Tensor
+
+_FACTS = {fact: attrgetter(f"_{fact}") for fact in ("shape", "dtype", "device", "geometry")}
+
+
+class Formula:
+    """The derivative of an op with respect to one input, and the names of what it needs."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        first, *self.names = inspect.signature(function).parameters
+        self.function = function
+        self.takes_all_grads = first == "grads"
+        self.is_joint = "needs" in self.names
+
+
+class Derivatives:
+    """All the formulas of one op, matched against its signature."""
+
+    def __init__(
+        self, signature: inspect.Signature, formulas: Mapping[str, Callable[..., Any]], outputs: Sequence[str]
+    ) -> None:
+        self.parameters = signature.parameters
+        self.outputs = outputs
+        self.formulas = {name: Formula(function) for name, function in formulas.items()}
+        self.position = {name: index for index, name in enumerate(self.parameters)}
+        self.input_positions = [self.position[name] for name in formulas]
+        self.joint = next((formula for formula in self.formulas.values() if formula.is_joint), None)
+        self.plans: dict[tuple[bool, ...], Plan] = {}
+        Plan(self, (True,) * len(formulas))  # a misspelt name fails now, not in someone's backward
+
+
+class Plan:
+    """What a node must save, given which inputs require grad. `x * 2` need not keep `x`."""
+
+    def __init__(self, derivatives: Derivatives, wanted: tuple[bool, ...]) -> None:
+        formulas = [formula for formula, keep in zip(derivatives.formulas.values(), wanted) if keep]
+        formulas = [derivatives.joint] if derivatives.joint else formulas
+        names = dict.fromkeys(name for formula in formulas for name in formula.names if name != "needs")
+        self.outputs = [(name, index) for index, name in enumerate(derivatives.outputs) if name in names]
+        self.arguments: list[tuple[str, int, inspect.Parameter, Callable[[Any], Any] | None]] = []
+        for name in names:
+            if name not in derivatives.outputs:
+                source, _, fact = (name, "", "") if name in derivatives.parameters else name.rpartition("_")
+                if source not in derivatives.parameters or (fact and fact not in _FACTS):
+                    raise TypeError(f"a formula asks for {name!r}, which is no argument or output of its op")
+                parameter = derivatives.parameters[source]
+                self.arguments.append((name, derivatives.position[source], parameter, _FACTS.get(fact)))
+
+
+class FormulaNode(Node):
+    """The node of a primitive. Each primitive has a subclass, so that it shows under torch's name."""
+
+    _derivatives: ClassVar[Derivatives]
+    _saved: dict[str, Any] | None
+    _holds_tensors = False
+
+    @classmethod
+    def _record(
+        cls, args: Sequence[Any], kwargs: Mapping[str, Any], in_place: bool = False
+    ) -> FormulaNode | None:
+        """Before the kernel runs: make the node and save the inputs, if any input requires grad."""
+        derivatives = cls._derivatives
+        edges: list[Edge] = []
+        anything_requires_grad = False
+        for position in derivatives.input_positions:
+            argument = args[position]
+            for each in argument if isinstance(argument, (list, tuple)) else (argument,):
+                if isinstance(each, TensorBase) and requires_grad(each):
+                    anything_requires_grad = True
+                    edges.append(gradient_edge(each))
+                else:
+                    edges.append(NO_EDGE)
+        if not anything_requires_grad:
+            return None
+
+        wanted = () if derivatives.joint else tuple([edge is not NO_EDGE for edge in edges])
+        plan = derivatives.plans.get(wanted) or derivatives.plans.setdefault(
+            wanted, Plan(derivatives, wanted)
+        )
+        node = cls(edges)
+        node._plan = plan
+        node._saved = saved = {}
+        for name, position, parameter, fact in plan.arguments:
+            value = args[position] if position < len(args) else kwargs.get(parameter.name, parameter.default)
+            if fact is not None:
+                saved[name] = _each_tensor(fact, value)
+            elif isinstance(value, TensorBase):
+                # An in-place op is about to overwrite its first argument.
+                saved[name] = SavedTensor(value.clone() if in_place and position == 0 else value)
+                node._holds_tensors = True
+            elif isinstance(value, (list, tuple)) and any(isinstance(each, TensorBase) for each in value):
+                saved[name] = _SavedList(_each_tensor(SavedTensor, value))
+                node._holds_tensors = True
+            else:
+                saved[name] = value
+                node._holds_tensors |= parameter.annotation == "Operand"  # torch makes such a number a tensor
+        return node
+
+    _plan: Plan
+
+    def _save_outputs(self, outputs: Sequence[Tensor]) -> None:
+        """After the kernel has run."""
+        assert self._saved is not None
+        for name, index in self._plan.outputs:
+            self._saved[name] = SavedTensor(outputs[index], is_output=index < len(self._outputs))
+            self._holds_tensors = True
+
+    def _unpack(self, with_history: bool) -> dict[str, Any]:
+        if self._saved is None:
+            raise already_freed(self)
+        values = self._saved.copy()
+        for name, value in self._saved.items():
+            if type(value) is SavedTensor or type(value) is _SavedList:
+                values[name] = value.unpack(self, with_history)
+        return values
+
+    def _backward(self, grads: Grads, needs: Sequence[bool]) -> Grads:
+        values = self._unpack(with_history=state.grad_enabled)
+        results: list[Tensor | None] = [None] * len(needs)
+        if grads[0] is None and all(grad is None for grad in grads):
+            return results
+        if joint := self._derivatives.joint:
+            values["needs"] = tuple(needs)
+            return list(
+                joint.function(grads if joint.takes_all_grads else grads[0], *map(values.get, joint.names))
+            )
+        for index, formula in enumerate(self._derivatives.formulas.values()):
+            if needs[index]:
+                grad = grads if formula.takes_all_grads else grads[0]
+                results[index] = formula.function(grad, *map(values.get, formula.names))
+        return results
+
+    def _release(self) -> None:
+        if self._holds_tensors:
+            self._saved = None
+
+    def _probe_names(self) -> dict[str, str]:
+        """torch's attribute for each saved value. It calls an op's first argument `self`."""
+        names = [entry[0] for entry in (*self._plan.arguments, *self._plan.outputs)]
+        return {f"_saved_{'self' if name == 'input' else name}": name for name in names}
+
+    def __getattr__(self, attribute: str) -> Any:
+        if attribute.startswith("_saved_"):
+            if name := self._probe_names().get(attribute):
+                return self._unpack(with_history=True)[name]
+            name = attribute.removeprefix("_saved_").replace("self", "input")
+            if any(name in formula.names for formula in self._derivatives.formulas.values()):
+                return None  # only the gradient of an input that does not require grad would need it
+        raise AttributeError(f"'{type(self).__name__}' object has no attribute '{attribute}'")
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *self._probe_names()]
+
+
+class _SavedList(list[SavedTensor | None]):
+    """The tensors of a list argument, such as the indices of `x[i, :, j]`."""
+
+    def unpack(self, owner: Node, with_history: bool) -> list[Tensor | None]:
+        return [each and each.unpack(owner, with_history) for each in self]
+
+
+def _each_tensor(function: Callable[[Any], Any], value: Any) -> Any:
+    if isinstance(value, (list, tuple)):
+        return [_each_tensor(function, each) for each in value]
+    return function(value) if isinstance(value, TensorBase) else None

@@ -1,0 +1,133 @@
+"""The nodes of the backward graph, like PyTorch's `torch::autograd::Node`.
+
+An op that runs on tensors that require grad leaves a node behind. The node turns the gradients of the
+op's outputs into those of its inputs, and its *edges* say which nodes get them next:
+
+    y = (x * w).exp()       y.grad_fn = ExpBackward0 -> MulBackward0 -> AccumulateGrad (x)
+                                                                     -> AccumulateGrad (w)
+
+Edges only point back, and nothing lists all the nodes, so a graph is freed with the last tensor it made.
+"""
+
+from __future__ import annotations
+
+import itertools
+import sys
+import threading
+import traceback
+import weakref
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from minitorch.core.devices import device
+from minitorch.core.dtypes import dtype
+from minitorch.core.size import Shape
+from minitorch.core.state import settings, state
+from minitorch.core.strides import contiguous_strides, is_dense
+from minitorch.tape.hooks import RemovableHandle, add_hook
+
+if TYPE_CHECKING:
+    from minitorch._tensor import Tensor
+
+Edge: TypeAlias = tuple["Node | None", int]  # a node, and which of its op's outputs the gradient is for
+Grads: TypeAlias = Sequence["Tensor | None"]  # None stands for zeros that nobody had to compute
+Hooks: TypeAlias = dict[int, Callable[..., Any]]
+Metadata: TypeAlias = tuple[Shape, dtype, device]
+
+NO_EDGE: Edge = (None, 0)
+_sequence_numbers = itertools.count()
+
+
+class Node:
+    """One step of backward. A custom Function's `ctx` is a node too, hence all the underscores."""
+
+    # Most nodes never get any of these, so they share the defaults.
+    _tensor_hooks: dict[int, Hooks] | None = None  # by output
+    _retainers: dict[int, weakref.ref[Tensor]] | None = None  # the outputs that called retain_grad()
+    _pre_hooks: Hooks | None = None
+    _post_hooks: Hooks | None = None
+    _forward_stack: traceback.StackSummary | None = None
+
+    def __init__(self, edges: Sequence[Edge]) -> None:
+        self._edges = edges
+        self._position = next(_sequence_numbers)  # its place on the tape
+        self._outputs: list[Metadata] = []  # what the gradient of each output must look like
+        if settings.detect_anomaly:
+            self._forward_stack = traceback.extract_stack()
+
+    def _backward(self, grads: Grads, needs: Sequence[bool]) -> Grads:
+        """From a gradient for each output, compute one for each edge that `needs` it."""
+        raise NotImplementedError
+
+    def _release(self) -> None:
+        """Let go of the tensors that were saved for backward."""
+
+    def _hooks_of(self, output_nr: int) -> Hooks | None:
+        return self._tensor_hooks.get(output_nr) if self._tensor_hooks else None
+
+    def name(self) -> str:
+        """Such as "MulBackward0"."""
+        return type(self).__name__
+
+    @property
+    def next_functions(self) -> tuple[Edge, ...]:
+        """For each input of the op, the node that gets its gradient (or None) and the slot there."""
+        return tuple(self._edges)
+
+    def register_prehook(self, hook: Callable[..., Any]) -> RemovableHandle:
+        """Call `hook(grad_outputs)` before this node runs. It may return a replacement."""
+        if self._pre_hooks is None:
+            self._pre_hooks = {}
+        return add_hook(self._pre_hooks, hook)
+
+    def register_hook(self, hook: Callable[..., Any]) -> RemovableHandle:
+        """Call `hook(grad_inputs, grad_outputs)` after this node runs. It may return new `grad_inputs`."""
+        if self._post_hooks is None:
+            self._post_hooks = {}
+        return add_hook(self._post_hooks, hook)
+
+    def __call__(self, *grads: Tensor | None) -> Any:
+        """Run this one step by hand."""
+        results = self._backward(grads, [node is not None for node, _ in self._edges])
+        return results[0] if len(results) == 1 else tuple(results)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} object at {id(self):#x}>"
+
+
+class AccumulateGrad(Node):
+    """Where a path through the graph ends: it adds the gradient to a leaf's `.grad`."""
+
+    def __init__(self, variable: Tensor) -> None:
+        super().__init__(())
+        self.variable = variable
+        self._position = sys.maxsize  # run as soon as possible, to free the gradient
+        self._outputs.append((variable._shape, variable._dtype, variable._device))
+
+    def _hooks_of(self, output_nr: int) -> Hooks | None:
+        return self.variable._hooks  # a leaf keeps its own, since it outlives this node
+
+    def _backward(self, grads: Grads, needs: Sequence[bool]) -> Grads:
+        leaf, grad = self.variable, grads[0]
+        if grad is not None and leaf._requires_grad:
+            accumulate(leaf, grad, in_place=not state.grad_enabled)
+            for hook in list((leaf._post_accumulate_hooks or {}).values()):
+                hook(leaf)
+        return ()
+
+
+_accumulating = threading.RLock()  # backward passes in several threads may share a leaf
+
+
+def accumulate(tensor: Tensor, grad: Tensor, in_place: bool) -> None:
+    """Add to `tensor.grad`."""
+    with _accumulating:
+        if tensor._grad is None:
+            # A copy, since others may hold `grad` too, and laid out like the tensor for the optimizer's sake.
+            shape, strides = tensor._shape, tensor._strides
+            strides = strides if tensor._contiguous or is_dense(shape, strides) else contiguous_strides(shape)
+            tensor._grad = grad._copy_with_strides(strides)
+        elif in_place:
+            tensor._grad.add_(grad)
+        else:
+            tensor._grad = tensor._grad + grad

@@ -1,0 +1,72 @@
+"""Tensors that a node keeps for backward, like PyTorch's `SavedVariable`.
+
+Saving copies nothing. So that a later in-place op cannot quietly spoil a gradient, the tensor's version
+is noted now and compared when backward wants the values.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from minitorch.core.state import state, using
+from minitorch.core.tensor_base import INFERENCE, twin
+from minitorch.tape.history import gradient_edge
+from minitorch.tape.node import NO_EDGE, Edge, Node
+
+if TYPE_CHECKING:
+    from minitorch._tensor import Tensor
+
+
+class SavedTensor:
+    """One saved tensor.
+
+    An output of the node is kept without its history, which `unpack` puts back. Otherwise the node
+    would hold the tensor and the tensor the node, and only the garbage collector could free them.
+    """
+
+    __slots__ = ("value", "version", "output_nr", "edge", "unpack_hook")
+
+    def __init__(self, tensor: Tensor, is_output: bool = False) -> None:
+        if tensor._counter is INFERENCE:
+            raise RuntimeError(
+                "Inference tensors cannot be saved for backward: this one was made under inference_mode. "
+                "clone() it, or make it under no_grad instead."
+            )
+        self.version = tensor._counter.value
+        self.output_nr = tensor._output_nr if is_output else None
+        self.value: Any = twin(tensor) if is_output else tensor
+        self.unpack_hook = None
+        if state.saved_tensors_hooks is not None:
+            pack, self.unpack_hook = state.saved_tensors_hooks
+            self.edge: Edge = NO_EDGE if is_output else gradient_edge(tensor)
+            with using(grad_enabled=False, saved_tensors_hooks=None):
+                self.value = pack(self.value)
+
+    def unpack(self, owner: Node, with_history: bool = True) -> Tensor:
+        """The tensor as it was saved. Its history matters only if backward is itself being recorded."""
+        tensor: Tensor = self.value
+        if self.unpack_hook is not None:
+            tensor = self.unpack_hook(self.value)
+        elif tensor._counter.value != self.version:
+            raise RuntimeError(
+                f"a tensor needed for gradient computation has been modified by an inplace operation: "
+                f"{type(owner).__name__} saved a {tensor._dtype} tensor of shape {list(tensor._shape)} at "
+                f"version {self.version}, and it is now at version {tensor._counter.value}. Write "
+                "`x = x + y` for `x += y`, or clone() the tensor before changing it. With "
+                "autograd.set_detect_anomaly(True), this error shows the line that saved it."
+            )
+        if not with_history or (self.output_nr is None and self.unpack_hook is None):
+            return tensor
+        tensor = twin(tensor)
+        tensor._grad_fn, tensor._output_nr = self.edge if self.output_nr is None else (owner, self.output_nr)
+        tensor._requires_grad = tensor._grad_fn is not None
+        return tensor
+
+
+def already_freed(owner: Node) -> RuntimeError:
+    """The error for a node whose saved tensors are gone."""
+    return RuntimeError(
+        f"Trying to backward through the graph a second time: the first backward freed the tensors that "
+        f"{type(owner).__name__} saved. Pass retain_graph=True to the first call if you need both. In a "
+        "training loop, detach() whatever is carried over from the last step, such as a hidden state."
+    )

@@ -1,0 +1,5 @@
+"""The handle that hooks return, under the name that `torch.utils.hooks` gives it."""
+
+from minitorch.tape.hooks import RemovableHandle
+
+__all__ = ["RemovableHandle"]
