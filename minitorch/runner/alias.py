@@ -1,0 +1,127 @@
+"""Make `import torch` mean minitorch.
+
+Python asks each finder on `sys.meta_path` where a module is. Ours goes first, and answers `torch.nn` with the
+very module object `minitorch.nn`, so that classes and global state are the same under both names.
+"""
+
+from __future__ import annotations
+
+import re
+import sys
+from collections.abc import Sequence
+from importlib.machinery import ModuleSpec, PathFinder
+from pathlib import Path
+from types import ModuleType
+
+import minitorch
+from minitorch.core.missing import describe_missing
+from minitorch.core.state import settings
+from minitorch.serialization.names import minitorch_module
+from minitorch.torch_version import MIRRORED_VERSION
+
+__all__ = ["alias_as_torch", "explain_import_error"]
+
+# Their extension modules link to libtorch, and would crash or fail obscurely.
+_COMPILED_AGAINST_TORCH = frozenset(
+    [
+        "torchvision",
+        "torchaudio",
+        "torchtext",
+        "torchcodec",
+        "torchao",
+        "torch_scatter",
+        "torch_sparse",
+        "torch_cluster",
+        "torch_xla",
+        "xformers",
+        "flash_attn",
+        "bitsandbytes",
+        "deepspeed",
+        "apex",
+        "pytorch3d",
+        "detectron2",
+        "vllm",
+    ]
+)
+# A worker started by spawn or forkserver inherits `sys.path` and little else. This folder's `torch.py`
+# sets up the alias there when the worker first imports torch.
+_WORKERS = str(Path(__file__).with_name("workers"))
+
+
+def alias_as_torch() -> None:
+    """From now on, `import torch` gives minitorch, here and in worker processes. Call it before that import.
+
+    This is what `python -m minitorch` does for a script; in a notebook, call it in the first cell.
+    """
+    if sys.modules.setdefault("torch", minitorch) is not minitorch:
+        raise RuntimeError(
+            "real torch is already imported, and its tensors would get mixed with minitorch's. "
+            "Restart Python (or the notebook's kernel) and call alias_as_torch() before `import torch`."
+        )
+    if _IMPORTER not in sys.meta_path:
+        sys.meta_path.insert(0, _IMPORTER)
+    if _WORKERS not in sys.path:
+        sys.path.insert(1, _WORKERS)
+    settings.package_name = "torch"
+    vars(minitorch)["__version__"] = MIRRORED_VERSION
+    _register_aliases()
+
+
+def explain_import_error(error: ImportError) -> str | None:
+    """A note for an import that failed because it needs real torch."""
+    if wanted := re.match(r"cannot import name '(\w+)' from 'minitorch", str(error)):
+        return describe_missing(f"torch.{wanted[1]}")  # Python has dropped our AttributeError's message
+    package = (error.name or "").partition(".")[0]
+    if isinstance(error, ModuleNotFoundError) and package in _COMPILED_AGAINST_TORCH:
+        return f"Installing it will not help: {_needs_real_torch(package)}"
+    if any(library in str(error) for library in ("libtorch", "libc10", "c10.dll", "torch_cpu.dll")):
+        return _needs_real_torch(error.path or "This package")
+    return None
+
+
+def _needs_real_torch(package: str) -> str:
+    return f"{package} is compiled against real torch, and cannot run on minitorch."
+
+
+def _register_aliases() -> None:
+    """List every loaded module under its torch name too.
+
+    Importing one afresh would bind it in its package, and so hide a function of the same name there.
+    """
+    for name, module in list(sys.modules.items()):
+        if name.startswith("minitorch."):
+            sys.modules.setdefault(name.removeprefix("mini"), module)
+
+
+class _Importer:
+    """A finder and loader for torch's modules, and for those that cannot work without real torch."""
+
+    def find_spec(self, name: str, path: Sequence[str] | None, target: object = None) -> ModuleSpec | None:
+        if sys.modules.get("torch") is not minitorch:  # the lockstep checker has put real torch back
+            return None
+        package = name.partition(".")[0]
+        if package in ("torch", "torchvision"):
+            module = minitorch_module(name)
+            if module is not None:
+                return ModuleSpec(name, self, loader_state=module)  # type: ignore[arg-type]
+        # A refusal waits for the loader, so that merely asking whether a module exists raises nothing.
+        if package == "torch" and (reason := describe_missing(name)):
+            refusal = f"cannot import {name}: {reason}"
+        elif name in _COMPILED_AGAINST_TORCH and PathFinder.find_spec(name):
+            refusal = _needs_real_torch(name)
+        else:
+            return None
+        return ModuleSpec(name, self, loader_state=refusal)  # type: ignore[arg-type]
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        if isinstance(spec.loader_state, str):
+            raise ModuleNotFoundError(spec.loader_state)
+
+    def exec_module(self, placeholder: ModuleType) -> None:
+        assert placeholder.__spec__ is not None
+        # `import` returns whatever `sys.modules` holds after this call.
+        sys.modules[placeholder.__name__] = placeholder.__spec__.loader_state
+        _register_aliases()
+
+
+_IMPORTER = _Importer()

@@ -1,0 +1,155 @@
+"""The layout that torch has written since 1.6: an uncompressed zip archive of one folder.
+
+archive/data.pkl     the pickle
+archive/byteorder    "little" or "big"
+archive/data/0 ...   the bytes of each storage
+archive/version      "3"
+"""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import struct
+import sys
+import zipfile
+import zlib
+from collections.abc import Iterable, Iterator
+from typing import IO, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from minitorch.serialization.diagnosis import damaged
+
+__all__ = ["Archive", "write_archive"]
+
+_ALIGNMENT = 64  # records start at multiples of this, so that torch can map them into memory
+_CHUNK = 1 << 20
+# A file that was zipped again is compressed. Weights hardly shrink, so anything near this is a zip bomb.
+_MOST_EXPANSION, _ALWAYS_ALLOWED = 100, 64 << 20
+
+
+class _Tally(io.RawIOBase):
+    """Counts from where the archive starts, and cannot seek, so that any object with `write` will do."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self.file, self.written = file, 0
+
+    def write(self, data: Any) -> int:
+        self.file.write(data)
+        self.written += len(data)
+        return len(data)
+
+    def tell(self) -> int:
+        return self.written
+
+
+def write_archive(file: IO[bytes], pickled: bytes, storages: Iterable[tuple[str, int, memoryview]]) -> None:
+    """Write a pickle, and each storage's (key, number of elements, bytes)."""
+    tally = _Tally(file)
+    with zipfile.ZipFile(tally, "w") as archive:
+
+        def add(name: str, data: bytes | memoryview) -> None:
+            info, large = zipfile.ZipInfo(f"archive/{name}"), len(data) >= 1 << 30
+            # A header is 30 bytes, the name, 20 more for 64-bit sizes, and 4 that announce our padding.
+            padding = -(tally.written + 30 + len(info.filename) + 20 * large + 4) % _ALIGNMENT
+            info.extra = b"FB" + struct.pack("<H", padding) + bytes(padding)
+            with archive.open(info, "w", force_zip64=large) as record:
+                record.write(data)
+
+        add("data.pkl", pickled)
+        add("byteorder", sys.byteorder.encode())
+        for key, _, data in storages:
+            add(f"data/{key}", data)
+        add("version", b"3\n")
+
+
+@contextlib.contextmanager
+def _zip_errors() -> Iterator[None]:
+    """zipfile reports damage in many ways, depending on the field that was hit."""
+    try:
+        yield
+    except (zipfile.BadZipFile, zlib.error, EOFError, ValueError, OverflowError, RuntimeError) as error:
+        raise damaged(f"failed reading zip archive: {error or 'it ends early'}") from None
+
+
+class Archive:
+    """A checkpoint open for reading. Sizes are checked before any allocation, and checksums while reading."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        start = file.tell()
+        file.seek(0, io.SEEK_END)
+        size = file.tell()
+        with _zip_errors():
+            self._zip = zipfile.ZipFile(file)
+        records = self._zip.infolist()
+        _check_sizes(records, size)
+        if min((record.header_offset for record in records), default=start) != start:
+            raise damaged("its directory does not point at its start, as when one file is saved into twice")
+        if not any(record.CRC for record in records):  # torch can be told to write zeros for checksums
+            for record in records:
+                record.CRC = None  # type: ignore[assignment]
+
+        names = [record.filename for record in records]
+        pickles = [name for name in names if name.rpartition("/")[2] == "data.pkl"]
+        self._folder = min(pickles, key=len, default="").removesuffix("data.pkl")
+        self._unread = set(names)
+        self._refuse_other_archives(len(pickles))
+        self.pickled = self.read("data.pkl").tobytes()
+        order = self.read("byteorder").tobytes() if f"{self._folder}byteorder" in names else b"little"
+        if order not in (b"little", b"big"):
+            raise damaged(f"its byte order is {order[:20]!r}")
+        self.byteorder = order.decode()
+
+    def read(self, name: str, nbytes: int | None = None) -> NDArray[np.uint8]:
+        """The bytes of a record, which must number `nbytes` if that is given."""
+        try:
+            info = self._zip.getinfo(self._folder + name)
+        except KeyError:
+            raise damaged(f"the record {name!r} is missing") from None
+        if nbytes not in (None, info.file_size):
+            raise damaged(f"the record {name!r} has {info.file_size} bytes, but {nbytes} are claimed")
+        data = np.empty(info.file_size, np.uint8)
+        with _zip_errors(), self._zip.open(info) as record:
+            for start in range(0, len(data), _CHUNK):
+                data.data[start : start + _CHUNK] = record.read(_CHUNK)  # a short read is a ValueError
+        self._unread.discard(info.filename)
+        return data
+
+    def check_the_rest(self) -> None:
+        """Read the records that nothing asked for: damage there may have hidden one that matters."""
+        for name in list(self._unread):
+            with _zip_errors():
+                self._zip.read(name)
+
+    def _refuse_other_archives(self, pickles: int) -> None:
+        if f"{self._folder}constants.pkl" in self._unread:
+            raise RuntimeError(
+                "This is a TorchScript archive, which holds a program and needs torch.jit.load. "
+                "Open it in real torch and save its state_dict()."
+            )
+        if pickles != 1:
+            self.check_the_rest()
+            held = ", ".join(repr(name[:60]) for name in self._zip.namelist()[:3]) or "nothing"
+            raise RuntimeError(
+                f"This zip archive is not one checkpoint: it has {pickles} records named data.pkl, and holds "
+                f"{held}. If the checkpoint is inside it, unzip it first; read an .npz with numpy.load."
+            )
+
+
+def _check_sizes(records: list[zipfile.ZipInfo], size: int) -> None:
+    for record in records:
+        if record.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            raise damaged(f"{record.filename!r} uses compression method {record.compress_type}")
+        if not 0 <= record.header_offset < size:
+            raise damaged(f"{record.filename!r} lies outside the file")
+    stored = sum(record.file_size for record in records if record.compress_type == zipfile.ZIP_STORED)
+    total = sum(record.file_size for record in records)
+    if max(stored, sum(record.compress_size for record in records)) > size:
+        raise damaged(f"a file of {size} bytes claims to hold {total}")
+    if total > max(_MOST_EXPANSION * size, _ALWAYS_ALLOWED):
+        raise RuntimeError(
+            f"This archive of {size} bytes claims to expand to {total}, past the limit of {_MOST_EXPANSION} "
+            "times its size. If you trust it, zip it again without compression (zip -0)."
+        )

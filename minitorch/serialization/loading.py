@@ -1,0 +1,205 @@
+"""`load`: recognise the file's layout, unpickle its object, and give each storage key its memory."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import os
+import pickle
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from typing import IO, Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+import minitorch
+from minitorch.core import backend
+from minitorch.core.devices import CPU
+from minitorch.core.storage import TypedStorage, UntypedStorage
+from minitorch.serialization import names, recipes
+from minitorch.serialization.archive import Archive
+from minitorch.serialization.diagnosis import damaged, refuse_other_formats
+from minitorch.serialization.legacy import LegacyFile
+from minitorch.serialization.restricted import RestrictedUnpickler
+
+__all__ = ["load"]
+
+Mover: TypeAlias = Callable[[UntypedStorage, str], UntypedStorage | None]
+MapLocation: TypeAlias = Mover | minitorch.device | str | Mapping[str, str] | None
+_FIXED_LOCATIONS = (str, minitorch.device, Mapping)
+
+
+def load(
+    f: str | os.PathLike[str] | IO[bytes],
+    map_location: MapLocation = None,
+    pickle_module: Any = None,
+    *,
+    weights_only: bool | None = None,
+    mmap: bool | None = None,
+    **pickle_load_args: Any,
+) -> Any:
+    """Read what `save`, or torch's, wrote to a path or a binary file.
+
+    Tensors return to the devices they were saved from, unless `map_location` gives a device, a dictionary
+    such as `{"cuda:0": "cpu"}`, or a function `(storage, saved_location) -> storage`.
+
+    By default only tensors and plain data are read, and no code from the file runs. `weights_only=False`
+    reads any object, and lets the file do whatever a program could. `mmap` is a hint, and is ignored.
+    """
+    if pickle_module not in (None, pickle):
+        raise NotImplementedError("load supports only the standard `pickle` as its pickle_module")
+    if not (map_location is None or callable(map_location) or isinstance(map_location, _FIXED_LOCATIONS)):
+        raise TypeError(f"map_location must be a device, a dictionary or a function, not {map_location!r}")
+    if isinstance(f, str | os.PathLike):
+        with open(f, "rb") as file:
+            return load(file, map_location, pickle_module, weights_only=weights_only, **pickle_load_args)
+    if not hasattr(f, "seek"):
+        raise AttributeError(
+            f"{type(f).__name__!r} object has no attribute 'seek': load needs a path or a seekable file. "
+            "Wrap bytes in io.BytesIO."
+        )
+    if isinstance(f, io.TextIOBase):
+        raise TypeError("load needs a binary file: open it with the mode 'rb'")
+
+    start = f.tell()
+    head = f.read(512)
+    f.seek(start)
+    restricted = pickle_module is None if weights_only is None else weights_only
+    reader = _Reader(map_location, restricted, {"encoding": "utf-8", **pickle_load_args})
+    if head.startswith(b"PK"):
+        return reader.read_archive(Archive(f))
+    refuse_other_formats(head)
+    return reader.read_legacy(f)
+
+
+def _load_from_bytes(data: bytes) -> Any:
+    """How torch's tensors bring back their storages when `pickle.dump` wrote them."""
+    return load(io.BytesIO(data), weights_only=False)
+
+
+class _WithStorages:
+    """Pickle calls `persistent_load` for what was saved as a key."""
+
+    find_storage: Callable[[Any], Any]
+
+    def persistent_load(self, reference: Any, /) -> Any:
+        return self.find_storage(reference)
+
+
+class _WeightsUnpickler(_WithStorages, RestrictedUnpickler):
+    """Builds only tensors and plain data."""
+
+
+class _OpenUnpickler(_WithStorages, pickle.Unpickler):
+    """Builds anything, taking minitorch's classes and functions for torch's."""
+
+    def find_class(self, module: str, name: str) -> Any:
+        if not names.is_torchs(module):
+            return super().find_class(module, name)
+        if name == "_get_thnn_function_backend":  # an attribute of every module before torch 1.3
+            return lambda: None
+        return (name != "Tensor" and recipes.harmless(module, name)) or names.find(module, name)
+
+
+@contextlib.contextmanager
+def _pickle_errors(restricted: bool) -> Iterator[None]:
+    """A garbled pickle fails with whatever its opcodes happen to run into."""
+    try:
+        yield
+    except EOFError:
+        raise EOFError("Ran out of input: the checkpoint is truncated. Copy or download it again.") from None
+    except (pickle.UnpicklingError, RuntimeError, OSError):
+        raise
+    except Exception as error:
+        if not restricted:
+            raise  # it may come from the user's own classes
+        raise pickle.UnpicklingError(f"The checkpoint is corrupted: its pickle led to {error!r}") from error
+
+
+class _Reader:
+    """One call of `load`."""
+
+    def __init__(self, map_location: MapLocation, restricted: bool, options: dict[str, Any]) -> None:
+        self.map_location, self.restricted, self.options = map_location, restricted, options
+        self.storages: dict[str, TypedStorage] = {}
+
+    def read_archive(self, archive: Archive) -> Any:
+        def fetch(key: str, dtype: minitorch.dtype, count: int) -> NDArray[np.uint8]:
+            data = archive.read(f"data/{key}", count * dtype.itemsize)
+            if archive.byteorder != sys.byteorder:
+                data.view(f"u{dtype.itemsize}").byteswap(inplace=True)
+            return data
+
+        result = self._unpickle(io.BytesIO(archive.pickled), fetch)
+        archive.check_the_rest()
+        return result
+
+    def read_legacy(self, file: IO[bytes]) -> Any:
+        """Here the bytes come after the pickle, so its tensors are built over empty memory."""
+
+        def reserve(key: str, dtype: minitorch.dtype, count: int) -> NDArray[np.uint8]:
+            legacy.claim(count * dtype.itemsize)
+            return np.zeros(count * dtype.itemsize, np.uint8)
+
+        with _pickle_errors(restricted=True):
+            legacy = LegacyFile(file)
+        result = self._unpickle(legacy, reserve)
+        with _pickle_errors(restricted=True):
+            keys = legacy.next_value()
+            if sorted(keys) != sorted(self.storages):
+                raise damaged("its list of storages is not the one that its tensors use")
+        for key in keys:
+            storage = self.storages[key]
+            data = legacy.read_storage(len(storage), storage.nbytes())
+            storage.untyped()._cells()[:] = backend.transfer(data, storage.device)
+        return result
+
+    def _unpickle(self, file: Any, fetch: Callable[[str, minitorch.dtype, int], NDArray[np.uint8]]) -> Any:
+        def find_storage(reference: tuple[Any, ...]) -> Any:
+            match reference:
+                case ("module", cls, *_):  # old files keep each class's source beside it, to warn of changes
+                    return cls
+                case ("storage", label, str(key), str(location), int(count), *view) if count >= 0:
+                    dtype = recipes.STORAGE_DTYPES[label]
+                    if key not in self.storages:
+                        storage = self._place(fetch(key, dtype, count), location)
+                        self.storages[key] = TypedStorage(wrap_storage=storage, dtype=dtype)
+                    whole = TypedStorage(wrap_storage=self.storages[key].untyped(), dtype=dtype)
+                    return _part(whole, *view)
+            raise damaged("a storage is described wrongly")
+
+        unpickler = (_WeightsUnpickler if self.restricted else _OpenUnpickler)(file, **self.options)
+        unpickler.find_storage = find_storage
+        with _pickle_errors(self.restricted):
+            return unpickler.load()
+
+    def _place(self, data: NDArray[np.uint8], location: str) -> UntypedStorage:
+        """Put a storage's bytes on the device that `map_location` chooses."""
+        choice = self.map_location
+        if isinstance(choice, Mapping):
+            location = choice.get(location, location)
+        elif isinstance(choice, str | minitorch.device):
+            location = str(choice)
+        elif (
+            choice is not None and (moved := choice(UntypedStorage._holding(data, CPU), location)) is not None
+        ):
+            return moved.untyped()
+        try:
+            device = backend.resolve(location)
+        except RuntimeError as error:
+            raise RuntimeError(
+                f"Attempting to deserialize object on the device {location!r}, which is not here. "
+                f"Pass map_location='cpu' to load it on the CPU. ({error})"
+            ) from None
+        return UntypedStorage._holding(backend.transfer(data, device), device)
+
+
+def _part(storage: TypedStorage, view: tuple[str, int, int] | None = None) -> Any:
+    """Before torch 1.0, a storage could be a slice of another."""
+    if view is None:
+        return storage
+    _, offset, count = view
+    if not 0 <= offset <= offset + count <= len(storage):
+        raise damaged("a slice of a storage lies outside it")
+    return storage[offset : offset + count]

@@ -1,0 +1,168 @@
+"""Tensors as a pickle sees them: a call that will rebuild one. The counterpart of `torch._utils`.
+
+`recipe` takes an object apart into such a call. The `_rebuild` functions are the calls, under the names
+that torch's files use. Their arguments come from the file, so they trust none of them.
+"""
+
+from __future__ import annotations
+
+import collections
+import dataclasses
+import pickle
+from typing import Any
+
+import minitorch
+from minitorch import Tensor
+from minitorch.core import dtypes
+from minitorch.core.missing import describe_missing
+from minitorch.core.size import as_shape
+from minitorch.core.storage import TypedStorage
+from minitorch.core.strides import Geometry
+from minitorch.core.tensor_base import check_bounds, new_tensor
+from minitorch.nn.parameter import Buffer, Parameter, is_lazy
+from minitorch.serialization.diagnosis import damaged
+from minitorch.torch_version import TorchVersion
+
+__all__ = ["NAMES", "STORAGE_DTYPES", "Label", "harmless", "recipe", "storage_label"]
+
+
+@dataclasses.dataclass(frozen=True)
+class Label:
+    """Stands for one of torch's names that a file mentions, but that must not be called."""
+
+    module: str
+    name: str
+
+    def __reduce__(self) -> str:
+        return self.name
+
+
+def storage_label(dtype: minitorch.dtype) -> Label:
+    """A file gives a storage's dtype by naming a class, such as `torch.FloatStorage`."""
+    return Label("torch", f"{dtype.legacy_name}Storage")
+
+
+_TENSOR = Label("torch", "Tensor")
+_UNTYPED = Label("torch.storage", "UntypedStorage")
+STORAGE_DTYPES = {storage_label(dtype): dtype for dtype in dtypes.BY_NAME.values()} | {_UNTYPED: dtypes.uint8}
+
+
+def recipe(thing: object) -> tuple[Any, ...] | None:
+    """The (function, arguments) by which torch would pickle this, or None if its own pickling will do."""
+    if isinstance(thing, minitorch.Size):
+        return minitorch.Size, (tuple(thing),)
+    if isinstance(thing, minitorch.layout):
+        return _get_layout, (f"torch.{thing.name}",)
+    if not isinstance(thing, Tensor):
+        return None
+    if is_lazy(thing):
+        return type(thing), (thing.requires_grad,)
+    hooks: dict[int, Any] = collections.OrderedDict()  # the format has a place for hooks, which stays empty
+    attributes = dict(vars(thing))
+    if isinstance(thing, Parameter):
+        arguments = (thing.data, thing.requires_grad, hooks)
+        if attributes:
+            return _rebuild_parameter_with_state, (*arguments, attributes)
+        return _rebuild_parameter, arguments
+    geometry = thing.storage_offset(), tuple(thing.shape), thing.stride()
+    plain = _rebuild_tensor_v2, (thing.storage(), *geometry, thing.requires_grad, hooks)
+    if type(thing) is Tensor and not attributes:
+        return plain
+    kind = Tensor if type(thing) is Buffer else type(thing)  # torch's buffers are plain tensors
+    return _rebuild_from_type_v2, (plain[0], kind, plain[1], attributes)
+
+
+def _rebuild_tensor_v2(
+    storage: TypedStorage,
+    offset: int,
+    shape: tuple[int, ...],
+    strides: tuple[int, ...],
+    requires_grad: bool = False,
+    hooks: object = None,
+    flags: dict[str, bool] | None = None,
+) -> Tensor:
+    if not isinstance(storage, TypedStorage) or not (isinstance(shape, tuple) and isinstance(strides, tuple)):
+        raise damaged("a tensor lacks its storage, sizes or strides")
+    numbers = (offset, *shape, *strides)
+    if len(shape) > 64 or not all(type(number) is int and abs(number) < 2**60 for number in numbers):
+        raise damaged("a tensor's offset, sizes or strides are not integers of a possible size")
+    if flags:
+        raise RuntimeError(f"The file holds a view of a complex tensor. {describe_missing('torch.complex')}")
+    geometry = Geometry(as_shape(shape), tuple(strides), offset)
+    check_bounds(storage.untyped(), storage.dtype, geometry)
+    tensor = new_tensor(storage.untyped(), storage.dtype, *geometry)
+    return tensor.requires_grad_() if requires_grad is True else tensor
+
+
+def _rebuild_tensor_v3(storage: TypedStorage, *arguments: Any) -> Tensor:
+    """The same, but the storage holds bare bytes and the dtype is an argument."""
+    dtype = dtypes.as_dtype(arguments[5])
+    typed = TypedStorage(wrap_storage=storage.untyped(), dtype=dtype)
+    return _rebuild_tensor_v2(typed, *arguments[:5], *arguments[6:])
+
+
+def _rebuild_parameter(data: Tensor, requires_grad: bool, hooks: object) -> Tensor:
+    return Parameter(data, requires_grad)
+
+
+def _rebuild_parameter_with_state(data: Tensor, requires_grad: bool, hooks: object, state: Any) -> Tensor:
+    return _with_attributes(Parameter(data, requires_grad), state)
+
+
+def _rebuild_from_type_v2(rebuild: Any, kind: Any, arguments: tuple[Any, ...], state: Any) -> Tensor:
+    """A tensor of a subclass, or one that was given attributes."""
+    if rebuild not in (_rebuild_tensor_v2, _rebuild_tensor_v3):
+        raise damaged("a tensor is built by a function that builds no tensors")
+    tensor = rebuild(*arguments)
+    if kind is not _TENSOR and kind is not Tensor:
+        if not issubclass(kind, Tensor):
+            raise damaged("a tensor's class is no subclass of Tensor")
+        tensor = Tensor._make_subclass(kind, tensor, tensor.requires_grad)
+    return _with_attributes(tensor, state)
+
+
+def _with_attributes(tensor: Tensor, state: dict[str, Any] | None) -> Tensor:
+    for name, value in (state or {}).items():
+        # A file must not replace `_strides`, which were checked, or a method, which we might call.
+        if hasattr(Tensor, name):
+            raise pickle.UnpicklingError(f"The file tries to replace a tensor's own attribute {name!r}")
+        setattr(tensor, name, value)
+    return tensor
+
+
+def _get_layout(name: str) -> object:
+    if name != "torch.strided":
+        raise RuntimeError(f"The file holds a tensor of layout {name}. {describe_missing('torch.sparse')}")
+    return minitorch.strided
+
+
+_rebuild_tensor = _rebuild_tensor_v2  # before torch 0.4 it had only the first four arguments
+
+# Written to files under these names.
+NAMES: dict[Any, Label] = {
+    _rebuild_tensor_v2: Label("torch._utils", "_rebuild_tensor_v2"),
+    _rebuild_tensor_v3: Label("torch._utils", "_rebuild_tensor_v3"),
+    _rebuild_parameter: Label("torch._utils", "_rebuild_parameter"),
+    _rebuild_parameter_with_state: Label("torch._utils", "_rebuild_parameter_with_state"),
+    _rebuild_from_type_v2: Label("torch._tensor", "_rebuild_from_type_v2"),
+    _get_layout: Label("torch.serialization", "_get_layout"),
+    Parameter: Label("torch.nn.parameter", "Parameter"),
+    minitorch.Size: Label("torch", "Size"),
+    minitorch.device: Label("torch", "device"),
+    TorchVersion: Label("torch.torch_version", "TorchVersion"),
+    **{dtype: Label("torch", name) for name, dtype in dtypes.BY_NAME.items()},
+}
+_HARMLESS: dict[Label, object] = {
+    **{label: thing for thing, label in NAMES.items()},
+    **{label: label for label in (_TENSOR, *STORAGE_DTYPES)},  # calling these would allocate
+    **{Label("torch.cuda", label.name): label for label in STORAGE_DTYPES},
+    Label("torch._utils", "_rebuild_tensor"): _rebuild_tensor,
+}
+
+
+def harmless(module: str, name: str) -> object | None:
+    """What one of torch's names means in a file, if any file may use it."""
+    found = _HARMLESS.get(Label(module, name))
+    if found is None and module in ("torch", "torch._utils") and (reason := describe_missing(f".{name}")):
+        raise RuntimeError(f"The file refers to {module}.{name}, but {reason}")
+    return found

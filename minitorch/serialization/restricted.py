@@ -1,0 +1,128 @@
+"""Unpickling that runs no code from the file: the counterpart of `torch._weights_only_unpickler`.
+
+A pickle is a program for a small stack machine, and may name any function and call it. Here it can name only
+what is on a list, and everything on the list is harmless to call, whatever the arguments. It may also set
+attributes only on objects of its own making, never on the classes and functions that it was handed.
+"""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import pickle
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from minitorch.serialization import recipes
+from minitorch.serialization.names import is_torchs, torch_name
+
+__all__ = ["add_safe_globals", "clear_safe_globals", "get_safe_globals", "safe_globals"]
+
+# A class or function, or a pair of one and the dotted name that the file knows it by.
+SafeGlobal = Callable[..., Any] | tuple[Callable[..., Any], str]
+_trusted: list[SafeGlobal] = []
+
+
+def add_safe_globals(safe_globals: Iterable[SafeGlobal]) -> None:
+    """Let `load(weights_only=True)` use these classes and functions. A file may call them as it likes."""
+    for entry in safe_globals:
+        _name_in_files(entry)  # a bad entry raises now, and not at every later load
+        if entry not in _trusted:
+            _trusted.append(entry)
+
+
+def get_safe_globals() -> list[SafeGlobal]:
+    """What `add_safe_globals` has allowed so far."""
+    return list(_trusted)
+
+
+def clear_safe_globals() -> None:
+    """Undo every `add_safe_globals`."""
+    _trusted.clear()
+
+
+@contextlib.contextmanager
+def safe_globals(safe_globals: Iterable[SafeGlobal]) -> Iterator[None]:
+    """`add_safe_globals`, for the length of a `with` block."""
+    added = [entry for entry in safe_globals if entry not in _trusted]
+    try:
+        add_safe_globals(added)
+        yield
+    finally:
+        _trusted[:] = [entry for entry in _trusted if entry not in added]
+
+
+def _name_in_files(entry: SafeGlobal) -> str:
+    if isinstance(entry, tuple):
+        return entry[1]
+    if not hasattr(entry, "__qualname__"):
+        raise TypeError(f"a safe global is a class, a function, or a pair of one and its name, not {entry!r}")
+    return ".".join(torch_name(entry) or (entry.__module__, entry.__qualname__))
+
+
+def _latin1(text: str, encoding: str) -> bytes:
+    """Protocol 2 has no opcode for bytes, and spells them `_codecs.encode(text, "latin1")`."""
+    if encoding != "latin1":
+        raise pickle.UnpicklingError(f"Weights only load failed: the file asks for the codec {encoding!r}")
+    return text.encode("latin1")
+
+
+def _bytes_like(kind: Callable[..., object]) -> Callable[..., object]:
+    def make(data: bytes | str = b"", *encoding: str) -> object:
+        # Not a number: `bytearray(10**12)` takes a few bytes to ask for.
+        return kind(data.encode("latin1") if isinstance(data, str) else memoryview(data))
+
+    return make
+
+
+_PLAIN: dict[str, Callable[..., object]] = {
+    "collections.OrderedDict": collections.OrderedDict,
+    "collections.Counter": collections.Counter,
+    "builtins.set": set,
+    "builtins.complex": complex,
+    "builtins.bytes": _bytes_like(bytes),
+    "builtins.bytearray": _bytes_like(bytearray),
+    "_codecs.encode": _latin1,
+}
+
+
+class RestrictedUnpickler(pickle._Unpickler):
+    """Python's own unpickler, in its pure form: the C one allocates whatever size an opcode claims."""
+
+    dispatch = dict(pickle._Unpickler.dispatch)
+    stack: list[Any]
+    read: Callable[[int], bytes]
+
+    def find_class(self, module: str, name: str) -> Any:
+        path = f"{'builtins' if module == '__builtin__' else module}.{name}"  # Python 2's spelling
+        for entry in _trusted:
+            if _name_in_files(entry) == path:
+                return entry[0] if isinstance(entry, tuple) else entry
+        found = recipes.harmless(module, name) if is_torchs(module) else _PLAIN.get(path)
+        if found is None:
+            raise pickle.UnpicklingError(
+                f"Weights only load failed: Unsupported global {path}. Building it could run code from the "
+                f"file. If you trust the file, allow it with `serialization.add_safe_globals([{name}])`, "
+                "or pass weights_only=False."
+            )
+        return found
+
+    def get_extension(self, code: int) -> None:
+        raise pickle.UnpicklingError("Weights only load failed: the file names a function by a number")
+
+    def load_build(self) -> None:
+        kind = type(self.stack[-2])
+        trusted = tuple(entry[0] if isinstance(entry, tuple) else entry for entry in _trusted)
+        # A state_dict is an OrderedDict with one attribute, `_metadata`.
+        if kind is not collections.OrderedDict and kind not in trusted:
+            raise pickle.UnpicklingError(
+                f"Weights only load failed: the file sets the state of a {kind.__module__}.{kind.__name__}. "
+                "If you trust the file, allow that type with `serialization.add_safe_globals`."
+            )
+        super().load_build()  # type: ignore[misc]
+
+    def load_bytearray8(self) -> None:
+        self.stack.append(bytearray(self.read(int.from_bytes(self.read(8), "little"))))
+
+    dispatch[pickle.BUILD[0]] = load_build  # type: ignore[assignment]
+    dispatch[pickle.BYTEARRAY8[0]] = load_bytearray8  # type: ignore[assignment]

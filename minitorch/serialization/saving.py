@@ -1,0 +1,128 @@
+"""`save`: pickle an object under torch's names, and write the file so that it is whole or untouched."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import os
+import pickle
+import shutil
+import types
+from collections.abc import Iterator
+from typing import IO, Any
+
+import minitorch
+from minitorch.core import backend
+from minitorch.core.devices import CPU
+from minitorch.core.storage import TypedStorage, UntypedStorage
+from minitorch.serialization import recipes
+from minitorch.serialization.archive import write_archive
+from minitorch.serialization.legacy import write_legacy
+from minitorch.serialization.names import torch_name
+
+__all__ = ["save"]
+
+
+def save(
+    obj: object,
+    f: str | os.PathLike[str] | IO[bytes],
+    pickle_module: Any = pickle,
+    pickle_protocol: int = 2,
+    _use_new_zipfile_serialization: bool = True,
+) -> None:
+    """Save any picklable object, with its tensors, to a path or binary file that torch can load too.
+
+    A file that is already at the path is replaced only once the new one is complete.
+    """
+    if pickle_module is not pickle:
+        raise NotImplementedError("save supports only the standard `pickle` as its pickle_module")
+    if not isinstance(f, str | os.PathLike) and not hasattr(f, "write"):
+        raise AttributeError(
+            f"expected 'f' to be a path or a file with a 'write' attribute, not {type(f).__name__}. "
+            "The call is save(object, path)."
+        )
+    buffer = io.BytesIO()
+    pickler = _Pickler(buffer, pickle_protocol, legacy=not _use_new_zipfile_serialization)
+    pickler.dump(obj)
+    # A generator, so that a GPU's storages come to the host one at a time.
+    storages = ((key, len(storage), _bytes(storage)) for key, storage in pickler.storages.values())
+    with _replacing(f) if isinstance(f, str | os.PathLike) else contextlib.nullcontext(f) as file:
+        write = write_archive if _use_new_zipfile_serialization else write_legacy
+        write(file, buffer.getvalue(), storages)
+        if hasattr(file, "flush"):
+            file.flush()
+
+
+def _bytes(storage: TypedStorage | UntypedStorage) -> memoryview:
+    return memoryview(backend.transfer(storage.untyped()._cells(), CPU))
+
+
+class _Pickler(pickle._Pickler):
+    """Python's pickler in its pure form, since the C one insists on importing each name that it writes."""
+
+    write: Any
+
+    def __init__(self, file: IO[bytes], protocol: int, legacy: bool) -> None:
+        super().__init__(file, protocol)
+        self.legacy = legacy
+        self.storages: dict[int, tuple[str, TypedStorage | UntypedStorage]] = {}
+
+    def persistent_id(self, obj: Any) -> tuple[Any, ...] | None:
+        """Write a key in place of a storage. The same memory always gets the same key."""
+        if not isinstance(obj, TypedStorage | UntypedStorage):
+            return None
+        identity = id(obj.untyped()) if obj.nbytes() else id(obj)
+        key, first = self.storages.setdefault(identity, (str(len(self.storages)), obj))
+        if first.dtype is not obj.dtype:
+            raise RuntimeError(
+                "Cannot save multiple tensors or storages that view the same data as different types "
+                f"({first.dtype} and {obj.dtype}). clone() one of them."
+            )
+        reference = ("storage", recipes.storage_label(obj.dtype), key, str(obj.device), len(obj))
+        return (*reference, None) if self.legacy else reference
+
+    def reducer_override(self, obj: Any) -> Any:
+        """Pickle calls this first. A string means "refer to it by name", which leads to `save_global`."""
+        if isinstance(obj, minitorch.dtype):
+            return obj.name
+        if isinstance(obj, types.FunctionType) and torch_name(obj):
+            return obj.__qualname__
+        return recipes.recipe(obj) or NotImplemented
+
+    def save_global(self, obj: Any, name: str | None = None) -> None:
+        label = obj if isinstance(obj, recipes.Label) else None
+        if isinstance(obj, type | types.FunctionType | minitorch.dtype):
+            label = recipes.NAMES.get(obj) or ((found := torch_name(obj)) and recipes.Label(*found)) or None
+        if label is None or "." in label.name:  # not ours, or private, so torch would not have it
+            super().save_global(obj, name)  # type: ignore[misc]
+        else:
+            self.write(pickle.GLOBAL + f"{label.module}\n{label.name}\n".encode())
+            self.memoize(obj)  # type: ignore[attr-defined]
+
+
+@contextlib.contextmanager
+def _replacing(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
+    """Write beside the path and rename at the end. A rename is atomic, so no crash leaves half a file."""
+    if os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path)):
+        with open(path, "wb") as file:  # a pipe or a device, which must not be replaced
+            yield file
+        return
+    target = os.path.realpath(path)  # through a symbolic link, not over it
+    folder, name = os.path.split(target)
+    if not os.path.isdir(folder):
+        raise RuntimeError(f"Parent directory {folder} does not exist. Create it with os.makedirs.")
+    if os.path.isdir(target) or (os.path.exists(target) and not os.access(target, os.W_OK)):
+        raise RuntimeError(f"File {path} cannot be opened for writing: it is a directory, or is read-only.")
+    draft = os.path.join(folder, f".{name[:50]}.{os.urandom(6).hex()}.tmp")
+    try:
+        with open(draft, "xb") as file:
+            with contextlib.suppress(OSError):  # no earlier file, or a file system without permissions
+                shutil.copymode(target, draft)
+            yield file
+            os.fsync(file.fileno())
+        os.replace(draft, target)
+    except OSError as error:
+        raise RuntimeError(f"File {path} could not be written, and is as it was: {error.strerror}") from error
+    finally:
+        with contextlib.suppress(OSError):
+            os.remove(draft)

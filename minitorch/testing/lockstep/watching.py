@@ -1,0 +1,208 @@
+"""Wrap minitorch's public functions, methods, layers and optimizers, and report on the calls to them.
+
+Only the outermost call is checked, as the script made it. A wrong composite is built of right primitives,
+so checking the primitives alone would miss it.
+"""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import functools
+import os
+import sys
+import threading
+import traceback
+from collections.abc import Callable, Iterator
+from types import FunctionType, GeneratorType
+from typing import Any, NoReturn
+
+import minitorch
+from minitorch import Tensor, nn
+from minitorch.testing.lockstep.comparing import Call, Differs
+from minitorch.testing.lockstep.copying import CannotRepeat, RecordedClosure, contents
+from minitorch.testing.lockstep.oracle import Oracle
+
+__all__ = ["lockstep"]
+
+_NAMESPACES = ("", "linalg", "nn.functional", "nn.init", "nn.utils", "nn.utils.rnn", "autograd")
+_NOT_WRAPPED = {
+    *[
+        "__new__",
+        "__init__",
+        "__init_subclass__",
+        "__hash__",
+        "__getattr__",
+        "__setattr__",
+        "__delattr__",
+        "__dir__",
+    ],
+    *["__getstate__", "__setstate__", "__reduce__", "__reduce_ex__", "__iter__", "is_tensor"],
+}
+_CANNOT_REPEAT = {
+    name: reason
+    for reason, names in {
+        "the gradient of each call is checked instead": "backward grad gradcheck gradgradcheck",
+        "it is about the graph, which copies lack": "register_hook register_post_accumulate_grad_hook "
+        "retain_grad detach_ is_inference __repr__ __format__ __deepcopy__",
+        "it is about memory, which copies do not share": "data_ptr storage untyped_storage storage_offset "
+        "as_strided as_strided_ set_ resize_ resize_as_ is_set_to pin_memory is_pinned share_memory_ "
+        "is_shared get_device __dlpack__ __dlpack_device__",
+        "its values are arbitrary": "empty empty_like empty_strided new_empty new",
+        "it works on files or global state": "save load get_rng_state set_rng_state",
+        "torch runs on the CPU": "cuda",
+    }.items()
+    for name in names.split()
+}
+
+
+class _Stop(BaseException):
+    """Ends the script at a difference. It is no `Exception`, so that the script does not catch it."""
+
+
+@contextlib.contextmanager
+def lockstep() -> Iterator[None]:
+    """Check every call made in the block against torch. Reports on stderr; exits with 1 at a difference."""
+    try:
+        oracle = Oracle()
+    except ImportError as error:
+        sys.exit(f"minitorch: --check needs real torch (pip install torch), but importing it failed: {error}")
+    watcher = _Watcher(oracle)
+    with contextlib.ExitStack() as undo:
+        for owner, name, path in list(_public_callables(oracle.library)):
+            function = getattr(owner, name)
+            undo.callback(setattr, owner, name, function)
+            wrapper = watcher.wrap(path, function)
+            if not isinstance(owner, type):  # so that pickle finds the wrapper under its name
+                wrapper.__module__, wrapper.__qualname__ = owner.__name__, name
+            setattr(owner, name, wrapper)
+        oracle.swap()
+        undo.callback(oracle.swap)
+        try:
+            yield
+        finally:
+            sys.stdout.flush()
+            print(watcher.difference or watcher.summary(), file=sys.stderr)
+            if watcher.difference:
+                sys.exit(1)
+
+
+def _public_callables(torch: Any) -> Iterator[tuple[Any, str, str]]:
+    """(its owner, its name, its dotted path below the package) for all that both libraries offer."""
+    for prefix in (*_NAMESPACES, "Tensor"):
+        steps = prefix.split(".") if prefix else []
+        ours, theirs = (functools.reduce(getattr, steps, library) for library in (minitorch, torch))
+        for name in dir(ours):
+            public = not name.startswith("_") or (ours is Tensor and name.endswith("__"))
+            if public and name not in _NOT_WRAPPED and hasattr(theirs, name):
+                plain = isinstance(vars(ours).get(name, getattr(ours, name, None)), FunctionType)
+                if plain:
+                    yield ours, name, ".".join([*steps, name])
+    for prefix, base, method in (("nn", nn.Module, "forward"), ("optim", minitorch.optim.Optimizer, "step")):
+        for name, kind in vars(getattr(minitorch, prefix)).items():
+            concrete = isinstance(kind, type) and issubclass(kind, base) and kind is not base
+            if concrete and hasattr(getattr(torch, prefix), name):
+                yield kind, method, f"{prefix}.{name}.{method}"
+
+
+def _is_assembly(value: object) -> bool:
+    """A layer made of others is checked through them, which names a fault more exactly."""
+    return isinstance(value, nn.Module) and bool(value._modules) and type(value) is not nn.MultiheadAttention
+
+
+class _Watcher:
+    def __init__(self, oracle: Oracle) -> None:
+        self.oracle = oracle
+        self.home = os.getpid(), threading.get_ident()
+        self.threads = threading.local()
+        self.checked: collections.Counter[str] = collections.Counter()
+        self.unchecked: dict[str, collections.Counter[str]] = collections.defaultdict(collections.Counter)
+        self.difference = ""
+
+    @contextlib.contextmanager
+    def inside(self, busy: bool = True) -> Iterator[None]:
+        """Calls made in this block are part of an outer one, or with `busy=False` are the script's again."""
+        before, self.threads.busy = getattr(self.threads, "busy", False), busy
+        try:
+            yield
+        finally:
+            self.threads.busy = before
+
+    def wrap(self, path: str, function: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(function)
+        def watched(*args: Any, **kwargs: Any) -> Any:
+            if getattr(self.threads, "busy", False) or (path.endswith("forward") and _is_assembly(args[0])):
+                return function(*args, **kwargs)
+            return self.call(path, function, args, kwargs)
+
+        return watched
+
+    def call(self, path: str, function: Callable[..., Any], args: tuple[Any, ...], kwargs: Any) -> Any:
+        reason = _CANNOT_REPEAT.get(path.rpartition(".")[2])
+        if (os.getpid(), threading.get_ident()) != self.home:
+            reason = "it ran in another thread"
+        if reason:
+            self.unchecked[reason][path] += 1
+            with self.inside():
+                return function(*args, **kwargs)
+        if path.startswith("nn.utils"):  # `model.parameters()` can be read only once
+            args = tuple(list(value) if isinstance(value, GeneratorType) else value for value in args)
+        if path.startswith("optim.") and (closure := args[1] if args[1:] else kwargs.get("closure")):
+            args, kwargs = (args[0], RecordedClosure(args[0], self.inside(False)(closure))), {}
+        try:
+            with self.inside():
+                call = Call(path, function, args, kwargs)
+        except CannotRepeat as why:
+            self.unchecked[f"{why}; the calls that it makes are checked"][path] += 1
+            return function(*args, **kwargs)
+
+        with self.inside():
+            try:
+                result = function(*args, **kwargs)
+            except Exception as error:
+                self.judge(path, call.check_error, error)
+                raise
+            # Without a tensor going in or out, this only set or read a switch.
+            tensors = (isinstance(item, Tensor) for _, item in contents(minitorch, result, ""))
+            if result is not NotImplemented and (call.copier.originals or any(tensors)):
+                self.judge(path, call.check_result, result)
+        return result
+
+    def judge(self, path: str, check: Callable[[Oracle, Any], None], outcome: object) -> None:
+        try:
+            check(self.oracle, outcome)
+        except CannotRepeat as why:
+            self.unchecked[str(why)][path] += 1
+        except Differs as how:
+            self.stop(path, how)
+        else:
+            self.checked[path] += 1
+
+    def stop(self, path: str, how: Differs) -> NoReturn:
+        package = os.path.dirname(minitorch.__file__) + os.sep
+        stack = [
+            frame
+            for frame in traceback.extract_stack()
+            if not frame.filename.startswith((package, "<frozen"))
+        ]
+        place = f" at {stack[-1].filename}, line {stack[-1].lineno}" if stack else ""
+        self.difference = self.difference or (
+            f"{''.join(traceback.format_list(stack))}"
+            f"minitorch --check: {path} differs from torch{place}:\n  {how}.\n"
+            f"The {self.checked.total()} calls checked before it agreed."
+        )
+        raise _Stop
+
+    def summary(self) -> str:
+        steps = sum(count for path, count in self.checked.items() if path.startswith("optim."))
+        missed = sum(paths.total() for paths in self.unchecked.values())
+        lines = [
+            f"minitorch --check: {self.checked.total()} calls checked, to {len(self.checked)} names, with "
+            f"{steps} optimizer steps. All agree with torch {self.oracle.library.__version__}.",
+            f"{missed} calls could not be checked{':' if missed else '.'}",
+        ]
+        for reason, paths in self.unchecked.items():
+            lines.append(
+                f"  {', '.join(f'{path} ({count})' for path, count in paths.most_common())}: {reason}"
+            )
+        return "\n".join(lines)
