@@ -39,6 +39,7 @@ from minitorch.ops.indexing import *
 from minitorch.ops.joining import *
 from minitorch.ops.legacy import *
 from minitorch.ops.limits import *
+from minitorch.ops.norms import *
 from minitorch.ops.pointwise import *
 from minitorch.ops.printing import set_printoptions as set_printoptions
 from minitorch.ops.products import *

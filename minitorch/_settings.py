@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TypeGuard
-
 from minitorch._tensor import Tensor
 from minitorch.core import backend
 from minitorch.core.devices import DeviceLike
 from minitorch.core.devices import device as Device
 from minitorch.core.state import settings, state
+from minitorch.core.tensor_base import is_tensor
 
 __all__ = [
     "get_default_device",
@@ -20,11 +19,6 @@ __all__ = [
     "set_num_threads",
     "use_plain_kernels",
 ]
-
-
-def is_tensor(obj: object, /) -> TypeGuard[Tensor]:
-    """Whether this is a tensor."""
-    return isinstance(obj, Tensor)
 
 
 def is_floating_point(input: Tensor) -> bool:

@@ -30,6 +30,7 @@ from minitorch.ops import (
     joining,
     legacy,
     memory,
+    norms,
     pointwise,
     printing,
     products,
@@ -433,7 +434,7 @@ class Tensor(TensorBase):
     argmin = extremes.argmin
     max = extremes.max
     min = extremes.min
-    norm = statistics.norm
+    norm = norms.norm
     std = statistics.std
     var = statistics.var
     cumprod = scans.cumprod

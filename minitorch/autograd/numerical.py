@@ -1,5 +1,187 @@
-class GradcheckError(RuntimeError): ...
+"""Checking derivatives against finite differences, like `torch.autograd.gradcheck`.
+
+The slope `(f(x + eps) - f(x - eps)) / (2 * eps)` needs only the forward pass, so it is an independent
+witness for backward. It loses about half the digits, which is why the inputs should be float64.
+"""
+
+from __future__ import annotations
+
+import itertools
+import warnings
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import minitorch
+from minitorch._tensor import Tensor
+from minitorch.tape.start import grad
+
+__all__ = ["GradcheckError", "gradcheck", "gradgradcheck"]
 
 
-def gradcheck(): ...
-def gradgradcheck(): ...
+class GradcheckError(RuntimeError):
+    """Backward and finite differences disagree."""
+
+
+def _as_tuple(values: Any) -> tuple[Any, ...]:
+    return tuple(values) if isinstance(values, (tuple, list)) else (values,)
+
+
+def _needs_grad(value: object) -> bool:
+    return isinstance(value, Tensor) and value.requires_grad
+
+
+def _float_outputs(func: Callable[..., Any], inputs: tuple[Any, ...]) -> list[Tensor]:
+    return [
+        each for each in _as_tuple(func(*inputs)) if isinstance(each, Tensor) and each.is_floating_point()
+    ]
+
+
+def _elements(tensor: Tensor) -> Iterator[tuple[int, tuple[int, ...]]]:
+    return enumerate(itertools.product(*map(range, tensor.shape)))
+
+
+def _numerical_jacobians(
+    func: Callable[..., Any], inputs: tuple[Any, ...], input: Tensor, outputs: list[Tensor], eps: float
+) -> list[Tensor]:
+    """For each output, a row for each element of `input`: how the output moves when that one is nudged."""
+    jacobians = [
+        output.new_zeros(input.numel(), output.numel(), dtype=minitorch.float64) for output in outputs
+    ]
+    cells = input.data
+    for row, index in _elements(input):
+        original, sides = cells[index].clone(), []
+        try:
+            for nudge in (eps, -eps):
+                cells[index] = original + nudge
+                sides.append(
+                    [each.detach().double().flatten().clone() for each in _float_outputs(func, inputs)]
+                )
+        finally:
+            cells[index] = original
+        for jacobian, above, below in zip(jacobians, *sides):
+            jacobian[row] = (above - below) / (2 * eps)
+    return jacobians
+
+
+def _analytical_jacobian(output: Tensor, input: Tensor, scale: float = 1.0) -> Tensor:
+    """A column for each element of `output`, from a backward pass that starts there."""
+    jacobian = output.new_zeros(input.numel(), output.numel(), dtype=minitorch.float64)
+    for column, index in _elements(output) if output.requires_grad else ():
+        seed = output.new_zeros(output.shape)
+        seed[index] = scale
+        (found,) = grad(output, input, seed, retain_graph=True, materialize_grads=True)
+        jacobian[:, column] = found.detach().flatten()
+    return jacobian
+
+
+def _find_fault(
+    func: Callable[..., Any], inputs: tuple[Any, ...], eps: float, atol: float, rtol: float, nondet_tol: float
+) -> str | None:
+    for i, input in enumerate(inputs):
+        if not _needs_grad(input):
+            continue
+        numericals = _numerical_jacobians(func, inputs, input, _float_outputs(func, inputs), eps)
+        outputs = _float_outputs(func, inputs)
+        for o, (output, numerical) in enumerate(zip(outputs, numericals)):
+            if not output.requires_grad and any(map(_needs_grad, outputs)):
+                continue  # declared not differentiable
+            analytical = _analytical_jacobian(output, input)
+            if not analytical.allclose(numerical, rtol, atol):
+                return f"Jacobian mismatch for output {o} with respect to input {i},\nnumerical:{numerical}\nanalytical:{analytical}"
+            # A backward that ignores the size of its gradient passes the test above, whose gradients are 1.
+            if not _analytical_jacobian(output, input, 2.0).allclose(
+                2 * analytical, rtol, max(atol, nondet_tol)
+            ):
+                return f"backward not multiplied by grad_output, for output {o} with respect to input {i}"
+    return None
+
+
+def gradcheck(
+    func: Callable[..., Any],
+    inputs: Any,
+    *,
+    eps: float = 1e-6,
+    atol: float = 1e-5,
+    rtol: float = 1e-3,
+    raise_exception: bool = True,
+    nondet_tol: float = 0.0,
+    check_undefined_grad: bool = True,
+    check_grad_dtypes: bool = False,
+    check_batched_grad: bool = False,
+    check_batched_forward_grad: bool = False,
+    check_forward_ad: bool = False,
+    check_backward_ad: bool = True,
+    fast_mode: bool = False,
+    masked: bool | None = None,
+) -> bool:
+    """Check the gradients of `func(*inputs)` for every input that requires grad. Return True, or raise."""
+    if (
+        check_batched_grad
+        or check_batched_forward_grad
+        or check_forward_ad
+        or masked
+        or not check_backward_ad
+    ):
+        raise NotImplementedError(
+            "gradcheck checks ordinary backward only: no forward mode, batching or masks"
+        )
+    inputs = _as_tuple(inputs)
+    if not any(map(_needs_grad, inputs)):
+        raise ValueError("gradcheck expects at least one input tensor to require gradient, but none does")
+    if any(_needs_grad(each) and each.dtype is not minitorch.float64 for each in inputs):
+        warnings.warn(
+            "An input is not double precision, so this check will likely fail", UserWarning, stacklevel=2
+        )
+    fault = _find_fault(func, inputs, eps, atol, rtol, nondet_tol)
+    if fault is not None and raise_exception:
+        raise GradcheckError(fault)
+    return fault is None
+
+
+def gradgradcheck(
+    func: Callable[..., Any],
+    inputs: Any,
+    grad_outputs: Any = None,
+    *,
+    eps: float = 1e-6,
+    atol: float = 1e-5,
+    rtol: float = 1e-3,
+    gen_non_contig_grad_outputs: bool = False,
+    raise_exception: bool = True,
+    nondet_tol: float = 0.0,
+    check_undefined_grad: bool = True,
+    check_grad_dtypes: bool = False,
+    check_batched_grad: bool = False,
+    check_fwd_over_rev: bool = False,
+    check_rev_over_rev: bool = True,
+    fast_mode: bool = False,
+    masked: bool = False,
+) -> bool:
+    """Check second derivatives: `gradcheck` of the function that computes the gradients."""
+    inputs = _as_tuple(inputs)
+    if grad_outputs is None:
+        outputs = filter(_needs_grad, _float_outputs(func, inputs))
+        grad_outputs = [minitorch.empty_like(each).uniform_(-1, 1) for each in outputs]
+        if gen_non_contig_grad_outputs:
+            grad_outputs = [minitorch.stack([each, each], -1)[..., 0] for each in grad_outputs]
+        grad_outputs = [each.requires_grad_() for each in grad_outputs]
+
+    def gradients(*args: Any) -> tuple[Tensor, ...]:
+        own, seeds = args[: len(inputs)], args[len(inputs) :]
+        outputs = filter(_needs_grad, _float_outputs(func, own))
+        found = grad(outputs, filter(_needs_grad, own), seeds, create_graph=True, allow_unused=True)
+        return tuple(each for each in found if each is not None)
+
+    return gradcheck(
+        gradients,
+        inputs + _as_tuple(grad_outputs),
+        eps=eps,
+        atol=atol,
+        rtol=rtol,
+        raise_exception=raise_exception,
+        nondet_tol=nondet_tol,
+        check_batched_grad=check_batched_grad,
+        check_forward_ad=check_fwd_over_rev,
+        check_backward_ad=check_rev_over_rev,
+        masked=masked,
+    )

@@ -134,7 +134,9 @@ class UntypedStorage(_Cells):
 
 def _storage_from_host(values: Array, location: str) -> UntypedStorage:
     where = backend.resolve(location)
-    return UntypedStorage._holding(backend.transfer(np.require(values, requirements="WA"), where), where)
+    return UntypedStorage._holding(
+        backend.transfer(np.require(values, requirements=["WRITEABLE", "ALIGNED"]), where), where
+    )
 
 
 class TypedStorage(_Cells):

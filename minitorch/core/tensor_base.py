@@ -11,7 +11,7 @@ import math
 import weakref
 from collections.abc import Callable
 from functools import cache
-from typing import TYPE_CHECKING, Any, overload
+from typing import TYPE_CHECKING, Any, TypeGuard, overload
 
 import numpy as np
 
@@ -215,6 +215,11 @@ class TensorBase:
     def is_inference(self) -> bool:
         """Whether this tensor was made in inference mode."""
         return self._counter is INFERENCE
+
+
+def is_tensor(obj: object, /) -> TypeGuard[Tensor]:
+    """Whether this is a tensor."""
+    return isinstance(obj, TensorBase)
 
 
 @cache

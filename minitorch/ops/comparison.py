@@ -205,8 +205,8 @@ def bitwise_right_shift(input: Operand, other: Operand, *, out: Out = None) -> T
 
 
 @primitive(
-    input=lambda grad, condition: _where(condition, grad, 0),
-    other=lambda grad, condition: _where(condition, 0, grad),
+    input=lambda grad, condition: grad.where(condition, 0),
+    other=lambda grad, condition: grad.where(condition.logical_not(), 0),
 )
 def _where(condition: Tensor, input: Operand, other: Operand, *, out: Out = None) -> Tensor:
     if condition._dtype not in (dtypes.bool_, dtypes.uint8):

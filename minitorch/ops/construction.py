@@ -17,7 +17,7 @@ from minitorch.core.promotion import number_dtype, promote_types
 from minitorch.core.state import state
 from minitorch.core.storage import UntypedStorage
 from minitorch.core.strides import extent
-from minitorch.core.tensor_base import TensorBase, new_tensor, wrap
+from minitorch.core.tensor_base import TensorBase, is_tensor, new_tensor, wrap
 from minitorch.ops.creation import finish
 
 if TYPE_CHECKING:
@@ -100,7 +100,7 @@ def _from_nested(data: Any, dtype: dtypes.dtype | None) -> NDArray[Any]:
     items = [data]
     for dim, size in enumerate(shape):
         for each in items:
-            if not (_is_nested(each) or getattr(each, "ndim", 0)):
+            if not (_is_nested(each) or (is_tensor(each) and each.ndim)):
                 raise TypeError(f"not a sequence: expected {size} items at dim {dim}, but got {each!r}")
             if len(each) != size:
                 raise ValueError(
@@ -113,7 +113,7 @@ def _from_nested(data: Any, dtype: dtypes.dtype | None) -> NDArray[Any]:
         issubclass(kind, (TensorBase, np.ndarray)) for kind in samples
     ):  # their type does not tell their dtype
         found = {_leaf_dtype(each) for each in items}
-        items = [each.item() if isinstance(each, (TensorBase, np.ndarray)) else each for each in items]  # type: ignore[attr-defined]
+        items = [each.item() if hasattr(each, "item") else each for each in items]
     else:
         found = {_leaf_dtype(each) for each in samples.values()}
     dtype = (

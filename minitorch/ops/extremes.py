@@ -96,13 +96,16 @@ def _extreme_pair(input: Tensor, method: str, dim: int, keepdim: bool) -> tuple[
 # One kernel serves several ops, which differ in the name of their node.
 _VALUE_OPS = {
     name: primitive(node=node, input=shared_among_ties)(_extreme_value)
-    for name, node in dict(
-        amax="AmaxBackward0", amin="AminBackward0", max="MaxBackward1", min="MinBackward1"
-    ).items()
+    for name, node in [
+        ("amax", "AmaxBackward0"),
+        ("amin", "AminBackward0"),
+        ("max", "MaxBackward1"),
+        ("min", "MinBackward1"),
+    ]
 }
 _PAIR_OPS = {
     name: primitive(node=node, outputs=("values", "indices"), input=scattered_back)(_extreme_pair)
-    for name, node in dict(max="MaxBackward0", min="MinBackward0").items()
+    for name, node in [("max", "MaxBackward0"), ("min", "MinBackward0")]
 }
 
 

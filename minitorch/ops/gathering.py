@@ -208,8 +208,8 @@ def index_select(input: Tensor, dim: int, index: Tensor, *, out: Out = None) -> 
 
 @primitive(
     input=lambda grad: grad,
-    source=lambda grad, dim, index, alpha, source_shape: scaled(grad.index_select(dim, index), alpha).view(
-        source_shape
+    source=lambda grad, dim, index, alpha, source_shape: scaled(
+        grad.index_select(dim, index).view(source_shape), alpha
     ),
 )
 def index_add(

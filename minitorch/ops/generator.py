@@ -43,7 +43,7 @@ class Generator:
         if not -(2**63) <= seed < 2**64:
             raise ValueError(f"Overflow: a seed must fit in 64 bits, and {seed} does not")
         self._seed = int(seed) % 2**64
-        self._twister = np.random.RandomState(self._seed % 2**32)
+        self._twister: Any = np.random.RandomState(self._seed % 2**32)
         self._drawn = 0
         self._spare_normal: float | None = None  # normals come in pairs
         return self

@@ -19,7 +19,7 @@ from minitorch.core.devices import CPU
 from minitorch.core.promotion import NUMBER_TYPES
 from minitorch.core.size import Shape
 from minitorch.core.strides import broadcast_shapes
-from minitorch.core.tensor_base import TensorBase, wrap
+from minitorch.core.tensor_base import TensorBase, is_tensor, wrap
 from minitorch.dispatch import Out, inplace, primitive
 from minitorch.ops import views
 from minitorch.ops.construction import tensor
@@ -166,7 +166,7 @@ def _as_items(index: Any) -> list[Any]:
 
 
 def _dims_taken(item: Any) -> int:
-    if isinstance(item, TensorBase) and item._dtype in (dtypes.bool_, dtypes.uint8):
+    if is_tensor(item) and _is_mask(item):
         return item.ndim
     return 0 if item is None or item is ... else 1
 
@@ -199,12 +199,10 @@ def _apply_basic(input: Tensor, index: Any) -> tuple[Tensor, Indices]:
             if not (item.start is item.stop is item.step is None):
                 input = _sliced(input, dim, item)
             dim += 1
-        elif isinstance(item, TensorBase) and (
-            item._shape or item._dtype.category is not dtypes.Category.INTEGER or item._dtype is dtypes.uint8
-        ):
+        elif is_tensor(item) and (item._shape or _is_mask(item) or item.is_floating_point()):
             if not item._shape:  # True or False: a new dimension, kept or emptied
-                input, item = views.unsqueeze(input, dim), item.reshape(1)  # type: ignore[attr-defined]
-            advanced += [*[None] * (dim - dims_listed), item]  # type: ignore[list-item]
+                input, item = views.unsqueeze(input, dim), item.reshape(1)
+            advanced += [*[None] * (dim - dims_listed), item]
             dim = dims_listed = dim + _dims_taken(item)
         elif hasattr(item, "__index__"):
             input = views.select(input, dim, operator.index(item))
@@ -247,4 +245,4 @@ def setitem(input: Tensor, index: Any, value: Any) -> None:
     ):
         view.masked_fill_(mask.to(view.device), source)  # needs no count of the mask, so a GPU need not wait
     else:
-        index_put_(view, advanced, source if isinstance(source, TensorBase) else view.new_full((), source))
+        index_put_(view, advanced, source if is_tensor(source) else view.new_full((), source))

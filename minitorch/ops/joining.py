@@ -179,7 +179,7 @@ def repeat_interleave(
     return result
 
 
-@primitive(input=lambda grad, dims: _flip(grad, dims))
+@primitive(input=lambda grad, dims: grad.flip(dims))
 def _flip(input: Tensor, dims: Shape) -> Tensor:
     flipped = backend.namespace(input._device).flip(input._array, dims) if input.ndim else input._array
     return wrap(flipped.copy(), strides=format_strides(preserve_format, input._shape, input._strides))

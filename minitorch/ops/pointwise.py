@@ -204,7 +204,7 @@ def erf(input: Tensor, *, out: Out = None) -> Tensor:
 
 
 @primitive(
-    grad_output=lambda grad, y: _tanh_backward(grad, y),
+    grad_output=lambda grad, y: grad * (1 - y * y),
     y=lambda grad, grad_output, y: -2 * grad * grad_output * y,
 )
 def _tanh_backward(grad_output: Tensor, y: Tensor) -> Tensor:
@@ -218,7 +218,7 @@ def tanh(input: Tensor, *, out: Out = None) -> Tensor:
 
 
 @primitive(
-    grad_output=lambda grad, y: _sigmoid_backward(grad, y),
+    grad_output=lambda grad, y: grad * (1 - y) * y,
     y=lambda grad, grad_output, y: grad * grad_output * (1 - 2 * y),
 )
 def _sigmoid_backward(grad_output: Tensor, y: Tensor) -> Tensor:
@@ -231,7 +231,7 @@ def sigmoid(input: Tensor, *, out: Out = None) -> Tensor:
     return elementwise(lambda xp, x: 1 / (1 + xp.exp(-x)), input, out=out, floating=True)
 
 
-@primitive(grad_output=lambda grad, y: _relu_backward(grad, y), y=no_gradient)
+@primitive(grad_output=lambda grad, y: grad.masked_fill(y == 0, 0), y=no_gradient)
 def _relu_backward(grad_output: Tensor, y: Tensor) -> Tensor:
     return elementwise(lambda xp, g, y: backend.keep_where(y != 0, g), grad_output, y)
 

@@ -261,9 +261,8 @@ def _randperm(n: int, dtype: dtypes.dtype, device: Device, *, generator: Generat
 
 def randperm(n: int, *, generator: Generator | None = None, **options: Unpack[Options]) -> Tensor:
     """The integers from 0 to n - 1 in a random order."""
-    return finish_with(
-        _randperm(*as_shape((n,)), *placement(options, dtypes.int64), generator=generator), options
-    )
+    (n,), (dtype, device) = as_shape((n,)), placement(options, dtypes.int64)
+    return finish_with(_randperm(n, dtype, device, generator=generator), options)
 
 
 @composite

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from minitorch.core.size import Shape
-from minitorch.core.tensor_base import TensorBase
+from minitorch.core.tensor_base import is_tensor
 from minitorch.tape.node import Grads, Node
 
 if TYPE_CHECKING:
@@ -60,7 +60,7 @@ def hook_result(new: Any, old: Tensor | None) -> Tensor | None:
     """The gradient after a hook that returned `new`."""
     if new is None:
         return old
-    if not isinstance(new, TensorBase):
+    if not is_tensor(new):
         raise TypeError(f"a hook must return a Tensor or None, but returned {type(new).__name__}")
     if old is None:
         raise RuntimeError("a hook can't replace a None gradient with a non-None value")
@@ -71,7 +71,7 @@ def hook_result(new: Any, old: Tensor | None) -> Tensor | None:
     ]:
         if was != now:
             raise RuntimeError(f"a hook has changed the {what} of a gradient from {was} to {now}")
-    return new  # type: ignore[return-value]  # every TensorBase is a Tensor
+    return new
 
 
 def hook_results(new: Any, old: Grads) -> Grads:

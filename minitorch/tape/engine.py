@@ -126,7 +126,7 @@ class BackwardPass:
     def step(self, node: Node) -> Grads:
         """Run one node and its hooks on the gradients that wait for it. Return one for each edge."""
         self.running = node
-        grads: Grads = self.waiting.pop(node, None) or [None] * len(node._outputs)
+        grads: Grads = self.waiting.pop(node) if node in self.waiting else [None] * len(node._outputs)
         if node._tensor_hooks or node._retainers or not node._edges:
             grads = _run_tensor_hooks(node, grads)
         if node in self.captured:

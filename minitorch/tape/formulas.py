@@ -19,7 +19,7 @@ from operator import attrgetter
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from minitorch.core.state import state
-from minitorch.core.tensor_base import TensorBase
+from minitorch.core.tensor_base import is_tensor
 from minitorch.tape.history import gradient_edge, requires_grad
 from minitorch.tape.node import NO_EDGE, Edge, Grads, Node
 from minitorch.tape.saved import SavedTensor, already_freed
@@ -92,7 +92,7 @@ class FormulaNode(Node):
         for position in derivatives.input_positions:
             argument = args[position]
             for each in argument if isinstance(argument, (list, tuple)) else (argument,):
-                if isinstance(each, TensorBase) and requires_grad(each):
+                if is_tensor(each) and requires_grad(each):
                     anything_requires_grad = True
                     edges.append(gradient_edge(each))
                 else:
@@ -111,11 +111,11 @@ class FormulaNode(Node):
             value = args[position] if position < len(args) else kwargs.get(parameter.name, parameter.default)
             if fact is not None:
                 saved[name] = _each_tensor(fact, value)
-            elif isinstance(value, TensorBase):
+            elif is_tensor(value):
                 # An in-place op is about to overwrite its first argument.
                 saved[name] = SavedTensor(value.clone() if in_place and position == 0 else value)
                 node._holds_tensors = True
-            elif isinstance(value, (list, tuple)) and any(isinstance(each, TensorBase) for each in value):
+            elif isinstance(value, (list, tuple)) and any(is_tensor(each) for each in value):
                 saved[name] = _SavedList(_each_tensor(SavedTensor, value))
                 node._holds_tensors = True
             else:
@@ -163,7 +163,7 @@ class FormulaNode(Node):
 
     def _probe_names(self) -> dict[str, str]:
         """torch's attribute for each saved value. It calls an op's first argument `self`."""
-        names = [entry[0] for entry in (*self._plan.arguments, *self._plan.outputs)]
+        names = [name for name, *_ in self._plan.arguments] + [name for name, _ in self._plan.outputs]
         return {f"_saved_{'self' if name == 'input' else name}": name for name in names}
 
     def __getattr__(self, attribute: str) -> Any:
@@ -183,10 +183,10 @@ class _SavedList(list[SavedTensor | None]):
     """The tensors of a list argument, such as the indices of `x[i, :, j]`."""
 
     def unpack(self, owner: Node, with_history: bool) -> list[Tensor | None]:
-        return [each and each.unpack(owner, with_history) for each in self]
+        return [None if each is None else each.unpack(owner, with_history) for each in self]
 
 
 def _each_tensor(function: Callable[[Any], Any], value: Any) -> Any:
     if isinstance(value, (list, tuple)):
         return [_each_tensor(function, each) for each in value]
-    return function(value) if isinstance(value, TensorBase) else None
+    return function(value) if is_tensor(value) else None

@@ -71,7 +71,7 @@ def gradient_edge(tensor: Tensor) -> Edge:
     if not tensor._requires_grad:
         return NO_EDGE
     # All uses of a leaf share one node. The leaf holds it weakly, because the node holds the leaf.
-    accumulator = tensor._accumulator and tensor._accumulator()
+    accumulator = tensor._accumulator() if tensor._accumulator else None
     if accumulator is None:
         accumulator = AccumulateGrad(tensor)
         tensor._accumulator = weakref.ref(accumulator)

@@ -1,0 +1,144 @@
+"""The sizes of vectors and matrices, like the norms in PyTorch's `LinearAlgebra.cpp`."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from minitorch.core import backend, dtypes
+from minitorch.core.promotion import promote_types
+from minitorch.core.size import Dims, Shape, as_ints, wrap_dims
+from minitorch.dispatch import Out, composite, primitive
+from minitorch.ops.autocasting import autocasts
+from minitorch.ops.comparison import where
+from minitorch.ops.conversion import deliver, no_gradient
+from minitorch.ops.factorizations import svd
+from minitorch.ops.reductions import aligned, count, dims_to_reduce, finish, reduced_shape, total
+from minitorch.ops.statistics import require_floating
+
+if TYPE_CHECKING:
+    from minitorch._tensor import Tensor
+
+__all__ = ["norm"]
+
+
+def _norm_backward(grad: Tensor, input: Tensor, ord: float, dims: Shape, result: Tensor) -> Tensor:
+    grad, norm = aligned(grad, input._shape, dims), aligned(result, input._shape, dims)
+    if ord == 0:
+        return no_gradient(input)
+    if ord == 1:
+        return grad * input.sign()
+    if ord == 2:
+        return grad * (input / norm).masked_fill(norm == 0, 0)
+    if math.isinf(ord):
+        winners = (input.abs() == norm) | input.isnan()
+        return input.sign() * winners * (grad / winners.sum(dims, keepdim=True))
+    # Where a term or the whole norm is zero there is a corner, whose slope we take to be 0.
+    flat = (input == 0) | (norm == 0) if ord > 0 else input == 0
+    return where(
+        flat, 0, grad * input.sign() * (where(flat, 1, input.abs()) / where(flat, 1, norm)) ** (ord - 1)
+    )
+
+
+@primitive(node="LinalgVectorNormBackward0", input=_norm_backward)
+def _vector_norm(input: Tensor, ord: float, dims: Shape, keepdim: bool, *, out: Out = None) -> Tensor:
+    x = backend.widened(input._array)
+    if count(input._shape, dims) == 0 and (ord < 0 or ord == math.inf):
+        raise RuntimeError(f"cannot compute the {ord} norm of an empty dimension: it has no identity")
+    if ord == 2:
+        result = total(x * x, dims) ** 0.5
+    elif math.isinf(ord):
+        result = abs(x).max(dims) if ord > 0 else abs(x).min(dims)
+    else:
+        result = total(x != 0, dims) if ord == 0 else total(abs(x) ** ord, dims) ** (1 / ord)
+    return finish(result, input, dims, keepdim, input._dtype, out)
+
+
+@composite
+def vector_norm(
+    x: Tensor,
+    ord: float = 2,
+    dim: Dims = None,
+    keepdim: bool = False,
+    *,
+    dtype: dtypes.dtype | None = None,
+    out: Out = None,
+) -> Tensor:
+    """`sum(abs(x) ** ord) ** (1 / ord)`, with its limits for 0 and the infinities."""
+    require_floating(x, "a norm")
+    if dtype is not None and promote_types(x.dtype, dtype) is not dtype:
+        raise RuntimeError(
+            f"a norm of {x.dtype} cannot be taken in {dtype} without narrowing; convert it first"
+        )
+    return _vector_norm(x.to(dtype), float(ord), dims_to_reduce(x, dim), keepdim, out=out)
+
+
+@composite
+def matrix_norm(
+    input: Tensor,
+    ord: float | str = "fro",
+    dim: Sequence[int] = (-2, -1),
+    keepdim: bool = False,
+    *,
+    dtype: dtypes.dtype | None = None,
+    out: Out = None,
+) -> Tensor:
+    """The Frobenius or nuclear norm, or the norm of order 1, 2 or inf; a negative order takes the minimum."""
+    if input.ndim < 2 or len(dim) != 2 or not input.is_floating_point():
+        raise RuntimeError(
+            f"a matrix norm needs two dims of a floating point tensor, not {dim} of {input.dtype} {list(input.shape)}"
+        )
+    dims = wrap_dims(dim, input.ndim)
+    if ord == "fro":
+        return vector_norm(input, 2, dims, keepdim, dtype=dtype, out=out)
+    matrices = input.to(dtype).movedim(dims, (-2, -1))
+    if ord == "nuc":
+        result = svd(matrices)[1].sum(-1)
+    elif isinstance(ord, str) or abs(ord) not in (1, 2, math.inf):
+        raise RuntimeError(
+            f'Order {ord} not supported for a matrix norm; use "fro", "nuc", 1, 2, inf or their negatives'
+        )
+    else:
+        sizes = svd(matrices)[1] if abs(ord) == 2 else vector_norm(matrices, 1, -2 if abs(ord) == 1 else -1)
+        result = sizes.amin(-1) if ord < 0 else sizes.amax(-1) if sizes.shape[-1] else sizes.sum(-1)
+    return deliver(result.view(reduced_shape(input.shape, dims, keepdim)), out)
+
+
+@composite
+def linalg_norm(
+    input: Tensor,
+    ord: float | str | None = None,
+    dim: Dims = None,
+    keepdim: bool = False,
+    *,
+    out: Out = None,
+    dtype: dtypes.dtype | None = None,
+) -> Tensor:
+    """A vector norm over one dimension or a matrix norm over two; by default the length of all the elements."""
+    dims = tuple(range(input.ndim)) if dim is None else as_ints((dim,))
+    if (dim is not None or ord is not None) and len(dims) not in (1, 2):
+        raise RuntimeError(
+            f"linalg.norm(): expected one or two dimensions to reduce, not {len(dims)}; pass dim="
+        )
+    if ord is not None and (isinstance(ord, str) or len(dims) == 2):
+        return matrix_norm(input, ord, dims, keepdim, dtype=dtype, out=out)
+    return vector_norm(input, 2 if ord is None else ord, dims, keepdim, dtype=dtype, out=out)
+
+
+@autocasts(cuda="float32")
+@composite
+def norm(
+    input: Tensor,
+    p: float | str | None = "fro",
+    dim: Dims = None,
+    keepdim: bool = False,
+    out: Out = None,
+    dtype: dtypes.dtype | None = None,
+) -> Tensor:
+    """The `p`-norm of all the elements, or along some dimensions; by default the Euclidean length."""
+    if p == "nuc":
+        return linalg_norm(input, p, dim, keepdim, out=out, dtype=dtype)
+    if isinstance(p, str) and p != "fro":
+        raise RuntimeError(f'norm(): p must be a number, "fro" or "nuc", not {p!r}')
+    return vector_norm(input, 2 if p is None or isinstance(p, str) else p, dim, keepdim, dtype=dtype, out=out)
