@@ -1,7 +1,14 @@
 """Neural networks: modules that own their weights, and the functions behind them. Mirrors `torch.nn`."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from minitorch.nn import functional as functional
 from minitorch.nn import init as init
-from minitorch.nn import utils as utils
 from minitorch.nn.modules import *
 from minitorch.nn.parameter import *
+
+if TYPE_CHECKING:
+    from minitorch.nn import utils as utils
+else:
+    utils = import_module("minitorch.nn.utils")  # the star above brought `modules/utils.py` under this name

@@ -51,6 +51,9 @@ class Buffer(Tensor):
     def __init__(self, data: Tensor | None = None, *, persistent: bool = True) -> None:
         self.persistent = persistent
 
+    def __repr__(self) -> str:
+        return repr(self.detach().requires_grad_(self.requires_grad))  # as a plain tensor
+
 
 def _tensor_or_empty(data: object, cls: type) -> Tensor:
     if data is None:

@@ -51,7 +51,7 @@ def snapshot(value):
         return snapshot(list(value.items()))
     if isinstance(value, list | tuple | Iterator):
         return [snapshot(item) for item in value]
-    return value
+    return value.replace("minitorch.", "torch.") if isinstance(value, str) else value
 
 
 def assert_same(actual, expected, path="result"):

@@ -13,7 +13,7 @@ from __future__ import annotations
 
 import warnings
 from collections import OrderedDict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 Hook = Callable[..., Any]
 Hooks = OrderedDict[int, Hook]
 Gradients = tuple[Tensor | None, ...]
+Callback = Callable[[Gradients], Gradients | None]
 
 # These run for every module, before its own.
 global_forward_pre_hooks: Hooks = OrderedDict()
@@ -180,19 +181,6 @@ def _run_forward_hook(
     return output if result is None else result
 
 
-class BackwardHookFunction(Function):
-    """The identity. It is there to give several tensors one node on the tape."""
-
-    @staticmethod
-    def forward(ctx: Any, *tensors: Tensor) -> tuple[Tensor, ...]:
-        ctx.mark_non_differentiable(*(tensor for tensor in tensors if not tensor.requires_grad))
-        return tensors
-
-    @staticmethod
-    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor, ...]:
-        return grads
-
-
 class _BackwardHooks:
     """The backward hooks of one call. They see a gradient for each value: None, if it is no tensor."""
 
@@ -208,7 +196,7 @@ class _BackwardHooks:
     def watch_inputs(self, args: tuple[Any, ...]) -> tuple[Any, ...]:
         self.input_count = len(args)
         self.inputs_watched = self.wanted and any(map(_requires_grad, args))
-        return _through_one_node(args, self._at_inputs, of_results=False) if self.inputs_watched else args
+        return _through_one_node(args, self._at_inputs, show_zeros=True) if self.inputs_watched else args
 
     def watch_outputs(self, output: Any) -> Any:
         if not self.wanted:
@@ -222,7 +210,7 @@ class _BackwardHooks:
         outputs = output if isinstance(output, tuple) else (output,)
         if not any(map(_requires_grad, outputs)):
             return output
-        watched = _through_one_node(outputs, self._at_outputs, of_results=True)
+        watched = _through_one_node(outputs, self._at_outputs, show_zeros=False)
         if not isinstance(output, tuple):
             return watched[0]
         return type(output)(*watched) if hasattr(output, "_fields") else watched
@@ -259,26 +247,33 @@ def _requires_grad(value: object) -> bool:
     return isinstance(value, Tensor) and value.requires_grad
 
 
-def _through_one_node(
-    values: tuple[Any, ...], callback: Callable[[Gradients], Gradients | None], of_results: bool
-) -> tuple[Any, ...]:
-    """Pass the tensors among `values` through one node, where `callback` may replace their gradients.
+def _through_one_node(values: tuple[Any, ...], callback: Callback, show_zeros: bool) -> tuple[Any, ...]:
+    """Pass the tensors among `values` through one node, where `callback` may replace their gradients."""
+    passed = BackwardHookFunction.apply(callback, show_zeros, *values)
+    return tuple(new if _requires_grad(old) else old for old, new in zip(values, passed))
 
-    A tensor that took no part in the loss has a gradient of None among the node's results, and of
-    zeros among its arguments. `of_results` says which of the two the callback is shown.
-    """
-    positions = [i for i, value in enumerate(values) if isinstance(value, Tensor)]
 
-    def spread(items: Sequence[Any], others: Sequence[Any]) -> tuple[Any, ...]:
-        placed = dict(zip(positions, items))
-        return tuple(placed.get(i, other) for i, other in enumerate(others))
+class BackwardHookFunction(Function):
+    """The identity, with a callback on the way back."""
 
-    nones = (None,) * len(values)  # the hook must not hold `values`, or the tape would keep them alive
+    @staticmethod
+    def forward(ctx: Any, callback: Callback, show_zeros: bool, *values: Any) -> tuple[Any, ...]:
+        tensors = {i: value for i, value in enumerate(values) if isinstance(value, Tensor)}
+        ctx.callback, ctx.show_zeros = callback, show_zeros
+        ctx.make_zeros = {
+            i: partial(minitorch.zeros, tensor.shape, dtype=tensor.dtype, device=tensor.device)
+            for i, tensor in tensors.items()
+        }
+        ctx.mark_non_differentiable(*(tensor for tensor in tensors.values() if not tensor.requires_grad))
+        ctx.set_materialize_grads(False)
+        return values
 
-    def node_hook(grad_arguments: Gradients, grad_results: Gradients) -> Gradients | None:
-        replaced = callback(spread(grad_results if of_results else grad_arguments, nones))
-        return None if replaced is None else tuple(replaced[i] for i in positions)
-
-    tensors = BackwardHookFunction.apply(*(values[i] for i in positions))
-    next(tensor.grad_fn for tensor in tensors if tensor.requires_grad).register_hook(node_hook)
-    return spread(tensors, values)
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor | None) -> Gradients:
+        # As in torch, hooks see zeros for an input that played no part in the loss, but None for an output.
+        filled = tuple(
+            ctx.make_zeros[i]() if grad is None and i in ctx.make_zeros else grad
+            for i, grad in enumerate(grads)
+        )
+        replaced = ctx.callback(filled if ctx.show_zeros else grads)
+        return None, None, *(filled if replaced is None else replaced)

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 import minitorch
 from minitorch import Tensor
 from minitorch.nn import functional as F
+from minitorch.nn.modules.conv import _ConvTransposeNd
 from minitorch.nn.modules.convert import AnyModule
 from minitorch.nn.modules.module import Module
 from minitorch.nn.utils.weight_hook import WeightHook
@@ -22,7 +23,7 @@ __all__ = ["remove_spectral_norm", "spectral_norm"]
 
 def output_dim(module: Module) -> int:
     """The dimension of the weight that counts the outputs: the second, in a transposed convolution."""
-    return 1 if getattr(module, "transposed", False) else 0
+    return 1 if isinstance(module, _ConvTransposeNd) else 0
 
 
 def as_matrix(weight: Tensor, dim: int) -> Tensor:
