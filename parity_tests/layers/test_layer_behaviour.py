@@ -30,7 +30,8 @@ def classes(x):
     "step",
     [
         lambda F, x: F.linear(x, x, x[:, 0]),
-        lambda F, x: F.linear(x[None], x, x[:, 0]),
+        lambda F, x: F.linear(x[None], x, x[0]),
+        lambda F, x: F.linear(x.t()[None], x, x[0]),
         lambda F, x: F.embedding(classes(x), x),
         lambda F, x: F.cross_entropy(x, classes(x)),
         lambda F, x: F.cross_entropy(x, classes(x)).grad_fn.next_functions[0][0],

@@ -26,6 +26,7 @@ CASES = {
     "gelu_tanh": (lambda x: F.gelu(3 * x.t(), approximate="tanh"), [(70, 1000)]),
     "layer_norm": (lambda x, w, b: F.layer_norm(x, (300,), w, b), [(5, 9, 300), (300,), (300,)]),
     "layer_norm_bare": (lambda x: F.layer_norm(x.transpose(0, 1), (5, 7)), [(5, 9, 7)]),
+    "layer_norm_bias": (lambda x, b: F.layer_norm(x, (7,), None, b), [(5, 7), (7,)]),
     "rms_norm": (lambda x, w: F.rms_norm(x, (33,), w), [(40, 33), (33,)]),
     "group_norm": (lambda x, w, b: F.group_norm(x, 2, w, b), [(9, 6, 5, 5), (6,), (6,)]),
     "group_norm_channels_last": (lambda x, w: F.group_norm(channels_last(x), 2, w), [(9, 6, 5, 5), (6,)]),

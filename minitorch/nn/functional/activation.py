@@ -10,14 +10,13 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
-from minitorch.ops.autocasting import autocasts
-
 import minitorch
 from minitorch import Tensor, dispatch
 from minitorch.core.elementwise import elementwise
 from minitorch.dispatch import Out, primitive
 from minitorch.nn.functional.checks import require_floating
 from minitorch.nn.functional.gaussian import gelu
+from minitorch.ops.autocasting import autocasts
 
 __all__ = [
     "celu", "celu_", "elu", "elu_", "gelu", "glu", "gumbel_softmax", "hardshrink", "hardsigmoid", "hardswish",
@@ -108,7 +107,7 @@ def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = Fals
 
 @primitive(
     input=lambda grad, input, weight: grad.where(input > 0, grad * weight),
-    weight=lambda grad, input: (grad * input).masked_fill(input > 0, 0),
+    weight=lambda grad, input: (grad * input).masked_fill(input >= 0, 0),
 )
 def _prelu_kernel(input: Tensor, weight: Tensor) -> Tensor:
     return elementwise(lambda xp, x, slope: xp.where(x > 0, x, x * slope), input, weight)
@@ -130,8 +129,8 @@ def prelu(input: Tensor, weight: Tensor) -> Tensor:
 
 
 def _elu_grad(grad: Tensor, input: Tensor, alpha: float, scale: float, rate: float) -> Tensor:
-    # The clamp keeps the branch that is not taken finite, so that it cannot spoil a second derivative.
-    curve = (input.clamp(max=0) * rate).exp() * (alpha * scale * rate)
+    # The mask keeps the branch that is not taken finite, so that it cannot spoil a second derivative.
+    curve = (input.masked_fill(input >= 0, 0) * rate).exp() * (alpha * scale * rate)
     return grad * curve.where(input <= 0, scale)
 
 
@@ -257,13 +256,13 @@ def softplus(input: Tensor, beta: float = 1.0, threshold: float = 20.0) -> Tenso
 
 
 @primitive(input=lambda grad, input: grad * (-input).sigmoid())
-def _log_sigmoid(input: Tensor) -> Tensor:
+def log_sigmoid(input: Tensor) -> Tensor:
     return _of_floats("logsigmoid", lambda xp, x: xp.minimum(x, 0) - xp.log1p(xp.exp(-abs(x))), input)
 
 
 def logsigmoid(input: Tensor) -> Tensor:
     """`log(sigmoid(x))`, without overflow."""
-    return _log_sigmoid(input.contiguous())
+    return log_sigmoid(input.contiguous())
 
 
 def _shrink_grad(grad: Tensor, input: Tensor, lambd: float) -> Tensor:

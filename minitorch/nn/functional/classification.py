@@ -8,8 +8,6 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from minitorch.ops.autocasting import autocasts
-
 import minitorch
 from minitorch import Tensor
 from minitorch.core import backend
@@ -19,6 +17,7 @@ from minitorch.dispatch import primitive
 from minitorch.nn.functional import cuda_kernels
 from minitorch.nn.functional.checks import require_constant, require_floating
 from minitorch.nn.functional.reduction import checked_reduction, reduced
+from minitorch.ops.autocasting import autocasts
 
 __all__ = ["cross_entropy", "nll_loss"]
 

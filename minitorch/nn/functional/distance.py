@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from minitorch.ops.autocasting import autocasts
-
 import minitorch
 from minitorch import Tensor
+from minitorch.ops.autocasting import autocasts
 
 __all__ = ["cosine_similarity", "normalize", "pairwise_distance"]
 

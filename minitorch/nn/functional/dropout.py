@@ -55,6 +55,7 @@ def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool 
 
 def dropout1d(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
     """Dropout of whole channels of an ([N,] C, L) input."""
+    check_probability(p)
     if input.ndim not in (2, 3):
         raise RuntimeError(f"dropout1d takes a 2D or 3D input, ([N,] C, L), but got {input.ndim}D")
     return _drop(input, p, training, inplace, mask_dims=input.ndim - 1)

@@ -53,7 +53,7 @@ def embedding(
         table, used = weight.detach(), input.reshape(-1).long()
         rows = _embedding(table, used, None, False)
         length = rows.norm(norm_type, 1, keepdim=True)
-        table.index_copy_(0, used, rows.where(length <= max_norm, rows * (max_norm / (length + 1e-7))))
+        table[used] = rows.where(length <= max_norm, rows * (max_norm / (length + 1e-7)))
     return _embedding(weight, input, padding_idx, scale_grad_by_freq)
 
 

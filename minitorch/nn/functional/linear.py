@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import math
 
-from minitorch.ops.autocasting import autocasts
-
 import minitorch
 from minitorch import Tensor
+from minitorch.ops.autocasting import autocasts
 
 __all__ = ["bilinear", "linear"]
 
@@ -30,9 +29,9 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
         return input @ weight.t()
     if input.ndim == 2:
         return minitorch.addmm(bias, input, weight.t())
-    if bias.ndim != 1 or weight.ndim != 2:
+    if bias.ndim != 1 or weight.ndim != 2 or not input.is_contiguous():
         return (input @ weight.t()).add_(bias)
-    rows = input.reshape(math.prod(batch), features)  # one large product is quicker than many small ones
+    rows = input.view(math.prod(batch), features)  # one large product is quicker than many small ones
     return minitorch.addmm(bias, rows, weight.t()).view(*batch, weight.shape[0])
 
 

@@ -11,8 +11,6 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
-from minitorch.ops.autocasting import autocasts
-
 import minitorch
 from minitorch import Tensor
 from minitorch.core import backend
@@ -21,11 +19,23 @@ from minitorch.core.tensor_base import wrap
 from minitorch.dispatch import primitive
 from minitorch.nn.functional.activation import logsigmoid
 from minitorch.nn.functional.checks import require_constant, require_floating
-from minitorch.nn.functional.reduction import checked_reduction, chosen_reduction, reduced
+from minitorch.nn.functional.classification import cross_entropy, nll_loss
+from minitorch.nn.functional.margin import (
+    cosine_embedding_loss,
+    hinge_embedding_loss,
+    margin_ranking_loss,
+    multilabel_soft_margin_loss,
+    soft_margin_loss,
+    triplet_margin_loss,
+)
+from minitorch.nn.functional.reduction import checked_reduction, reduced
+from minitorch.ops.autocasting import autocasts
 
 __all__ = [
-    "binary_cross_entropy", "binary_cross_entropy_with_logits", "gaussian_nll_loss", "huber_loss", "kl_div",
-    "l1_loss", "mse_loss", "poisson_nll_loss", "smooth_l1_loss",
+    "binary_cross_entropy", "binary_cross_entropy_with_logits", "cosine_embedding_loss", "cross_entropy",
+    "gaussian_nll_loss", "hinge_embedding_loss", "huber_loss", "kl_div", "l1_loss", "margin_ranking_loss",
+    "mse_loss", "multilabel_soft_margin_loss", "nll_loss", "poisson_nll_loss", "smooth_l1_loss",
+    "soft_margin_loss", "triplet_margin_loss",
 ]  # fmt: skip
 
 LOG_2PI = math.log(2 * math.pi)
@@ -282,11 +292,11 @@ def kl_div(
 
     `reduction="batchmean"` gives the Kullback-Leibler divergence, averaged over dimension 0.
     """
-    reduction = chosen_reduction(size_average, reduce, reduction)
     if reduction == "batchmean":
-        total = kl_div(input, target, reduction="sum", log_target=log_target)
+        total = kl_div(input, target, size_average, reduce, "sum", log_target)
         return total / len(input) if input.ndim else total
-    if checked_reduction(None, None, reduction) == "mean":
+    reduction = checked_reduction(size_average, reduce, reduction)
+    if reduction == "mean":
         warnings.warn(
             "reduction='mean' also divides by the classes; the KL divergence is 'batchmean'", stacklevel=3
         )

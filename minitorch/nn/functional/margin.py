@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from minitorch.ops.autocasting import autocasts
-
 import minitorch
 from minitorch import Tensor
-from minitorch.nn.functional.activation import logsigmoid
+from minitorch.nn.functional.activation import log_sigmoid
 from minitorch.nn.functional.distance import pairwise_distance
 from minitorch.nn.functional.reduction import checked_reduction, reduced
+from minitorch.ops.autocasting import autocasts
 
 __all__ = [
     "cosine_embedding_loss", "hinge_embedding_loss", "margin_ranking_loss", "multilabel_soft_margin_loss",
@@ -114,7 +113,7 @@ def soft_margin_loss(
 ) -> Tensor:
     """The logistic loss `log(1 + exp(-target * input))`, for targets of 1 and -1."""
     reduction = checked_reduction(size_average, reduce, reduction)
-    return reduced(-logsigmoid(input * target.to(input.dtype).expand_as(input)), reduction)
+    return reduced(-log_sigmoid(input * target.to(input.dtype).expand_as(input)), reduction)
 
 
 def multilabel_soft_margin_loss(
@@ -127,5 +126,5 @@ def multilabel_soft_margin_loss(
 ) -> Tensor:
     """The logistic loss for targets of 1 and 0, averaged over each sample's labels (the last dimension)."""
     reduction = checked_reduction(size_average, reduce, reduction)
-    losses = (target - 1) * logsigmoid(-input) - target * logsigmoid(input)
+    losses = (target - 1) * log_sigmoid(-input) - target * log_sigmoid(input)
     return reduced((losses if weight is None else losses * weight).mean(-1), reduction)

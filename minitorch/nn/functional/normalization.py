@@ -7,12 +7,17 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from minitorch.ops.autocasting import autocasts
-
 import minitorch
 from minitorch import Tensor
 from minitorch.core import backend
-from minitorch.core.memory_formats import suggested_format
+from minitorch.core.memory_formats import (
+    channels_last,
+    channels_last_3d,
+    contiguous_format,
+    has_format,
+    memory_format,
+    suggested_format,
+)
 from minitorch.dispatch import primitive
 from minitorch.nn.functional.checks import require_constant, require_floating
 from minitorch.nn.functional.standardize import (
@@ -22,6 +27,7 @@ from minitorch.nn.functional.standardize import (
     native_layer_norm,
     standardize,
 )
+from minitorch.ops.autocasting import autocasts
 
 __all__ = ["batch_norm", "group_norm", "instance_norm", "layer_norm", "local_response_norm", "rms_norm"]
 
@@ -111,6 +117,14 @@ def group_norm(
     return standardize(native_group_norm, input, weight, bias, sets, eps)[0]
 
 
+def _batch_layout(input: Tensor) -> memory_format:
+    """The format that the input is in, or else the one that it is nearest to."""
+    for layout in contiguous_format, channels_last, channels_last_3d:
+        if has_format(layout, input.shape, input.stride()):
+            return layout
+    return suggested_format(input.shape, input.stride())
+
+
 def batch_norm(
     input: Tensor,
     running_mean: Tensor | None,
@@ -126,9 +140,11 @@ def batch_norm(
     In `training` the mean and variance are the batch's, and the running ones move a fraction `momentum` of
     the way towards them. Otherwise the running ones are used.
     """
+    if input.shape == (0,):
+        return input.clone()
     channels = _channels("batch_norm", input)
     shape = len(input), channels, 1, math.prod(input.shape[2:])
-    sets = Sets(shape, across_batch=True, layout=suggested_format(input.shape, input.stride()))
+    sets = Sets(shape, across_batch=True, layout=_batch_layout(input))
     if training and sets.size == 1:
         raise ValueError(
             "Expected more than 1 value per channel when training, since one value has no variance, but the "
@@ -192,7 +208,8 @@ def _norm_with_history(
         unbiased = var.detach() * (sets.size / (sets.size - 1))
         for running, seen in (running_mean, mean.detach()), (running_var, unbiased):
             latest = seen.view(-1) if len(seen) == 1 else seen.mean(0).view(-1)
-            running.data.lerp_(latest.to(running.dtype), momentum)
+            # As in torch, batch norm's update does not count as a new version of the buffer.
+            (running.data if sets.across_batch else running).lerp_(latest.to(running.dtype), momentum)
     return result
 
 

@@ -98,7 +98,7 @@ RECORDS: list[Record] = [
     *_both("hardsigmoid", "Hardsigmoid", _inplace),
     *_both("hardswish", "Hardswish", _inplace),
     *_both("gelu", "GELU", lambda d: d.some(approximate="x" if d.rarely() else "tanh"), specials=False),
-    *_both("softplus", "Softplus", lambda d: d.some(beta=d.choice(2.0, 0.5, -1.0), threshold=1.0)),
+    *_both("softplus", "Softplus", lambda d: d.some(beta=d.choice(2.0, 0.5, -1.0), threshold=1.1)),
     *_both("logsigmoid", "LogSigmoid", _nothing),
     *_both("hardshrink", "Hardshrink", lambda d: d.some(lambd=d.choice(1.0, 0.0))),
     *_both("softshrink", "Softshrink", lambda d: d.some(lambd=d.choice(1.0, 0.0, -1.0))),

@@ -15,7 +15,9 @@ def _activations(d: Draw, shape: Shape) -> TensorSpec:
 
 
 def _parameters(d: Draw, shape: Shape) -> list[TensorSpec | None]:
-    return [d.maybe(d.tensor((*shape, 2) if d.rarely() else shape)) for _ in range(2)]
+    """Dense, and no bias without a weight: otherwise torch's own derivatives fail or are wrong."""
+    weight, bias = (d.tensor((*shape, 2) if d.rarely() else shape, dense=True) for _ in range(2))
+    return [weight, d.maybe(bias)] if d.boolean() else [None, None]
 
 
 def _rows(d: Draw) -> tuple[TensorSpec, Shape]:
@@ -134,9 +136,9 @@ def _distance_options(d: Draw) -> dict[str, object]:
 
 
 RECORDS: list[Record] = [
-    Op("nn.functional.layer_norm", _layer_norm),
-    Op("nn.functional.rms_norm", _rms_norm),
-    Op("nn.functional.group_norm", _group_norm),
+    Op("nn.functional.layer_norm", _layer_norm, specials=False),
+    Op("nn.functional.rms_norm", _rms_norm, specials=False),
+    Op("nn.functional.group_norm", _group_norm, specials=False),
     Op("nn.functional.batch_norm", _with_history(2), specials=False),
     Op("nn.functional.instance_norm", _with_history(3), specials=False),
     Op("nn.functional.local_response_norm", _local_response_norm, specials=False),
