@@ -94,6 +94,8 @@ KNOWN = [
                     ("exception",), lambda m: first(m).ndim == 0),
     KnownDifference("Tensor.__getitem__", "Bug: a mask with no elements gives the wrong shape.",
                     ("shape", "exception"), lambda m: any(t.values.size == 0 for t in m.trial.tensors[1:])),
+    KnownDifference("amax amin einsum", "Bug: backward can raise when the input is empty.",
+                    ("exception",), lambda m: m.label == "the gradient" and first(m).size == 0),
     KnownDifference("relu", "Bug: `relu(-inf)` is NaN, not 0.",
                     ("values",), lambda m: np.isneginf(first(m)).any()),
     KnownDifference("softmax log_softmax", "Bug: a huge common offset is lost: "

@@ -92,8 +92,8 @@ class TorchLike(Adapter):
     def to_numpy(self, value: Any) -> Array | None:
         if not isinstance(value, self.library.Tensor):
             return None
-        value = value.detach().cpu()
-        return np.array((value.float() if self.dtype_of(value) == "bfloat16" else value).numpy())
+        value = value.detach()
+        return np.array((value.float() if self.dtype_of(value) == "bfloat16" else value).numpy(force=True))
 
     def gradients(
         self, outputs: Sequence[Any], inputs: Sequence[Any], upstream: Sequence[Any], create_graph: bool

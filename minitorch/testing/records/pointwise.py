@@ -201,8 +201,9 @@ RECORDS: list[Record] = [
     pointwise("logical_or", two_tensors),
     pointwise("logical_xor", two_tensors),
     pointwise("logical_not", unary),
-    pointwise("bitwise_and", bitwise, also=_operators("and", "rand", "iand"), dtypes=_BITS),
-    pointwise("bitwise_or", bitwise, also=_operators("or", "ror", "ior"), dtypes=_BITS),
-    pointwise("bitwise_xor", bitwise, also=_operators("xor", "rxor", "ixor"), dtypes=_BITS),
+    pointwise("bitwise_and", bitwise, also=_operators("and", "iand"), dtypes=_BITS),
+    pointwise("bitwise_or", bitwise, also=_operators("or", "ior"), dtypes=_BITS),
+    pointwise("bitwise_xor", bitwise, also=_operators("xor", "ixor"), dtypes=_BITS),
+    pointwise("Tensor.__rand__", lambda d: call(d.tensor(), 6), also=_operators("ror", "rxor"), dtypes=_BITS),
     pointwise("bitwise_not", unary, also=_operators("invert")),
 ]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from minitorch.testing.cases import FLOATS, INTEGERS, Call, call
+from minitorch.testing.cases import FLOATS, INTEGERS, WIDE_FLOATS, Call, call
 from minitorch.testing.draw import Draw
 from minitorch.testing.records import Op, Record, Sample
 from minitorch.testing.records.creation import like, options, sized
@@ -59,7 +59,7 @@ RECORDS: list[Record] = [
     _random(
         "bernoulli", lambda d: call(_probabilities(d, d.shape())), also=("Tensor.bernoulli",), variants=False
     ),
-    _random("multinomial", _multinomial),
+    _random("multinomial", _multinomial, WIDE_FLOATS),  # in half precision the draws tie, and either may win
     _random("Tensor.bernoulli_", _bernoulli_, (*_NUMBERS, "bool")),
     _random("Tensor.uniform_", lambda d: call(d.tensor(), *d.choice((), (-1, 2), (0.5, 0.5), (2, 1)))),
     _random("Tensor.normal_", lambda d: call(d.tensor(), *d.choice((), (1, 2), (0.5, 0), (0, -1)))),
