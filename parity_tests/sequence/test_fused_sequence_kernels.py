@@ -26,7 +26,8 @@ class Recorder(Mode):
         result = super().run(op, args, kwargs)
         self.names.append(op.name)
         if not op.view:
-            self.elements += sum(each.numel() for each in (result if isinstance(result, tuple) else [result]))
+            results = result if isinstance(result, tuple) else [result]
+            self.elements += sum(each.numel() for each in results if minitorch.is_tensor(each))
         return result
 
 

@@ -138,3 +138,10 @@ def test_a_packed_sequence_moves_and_copies(device):
     assert [part.device.type for part in moved] == [device, "cpu", device, device]
     for twin in (copy.deepcopy(moved), pickle.loads(pickle.dumps(moved)), type(moved)(iter(moved))):
         assert [row.tolist() for row in rnn.unpack_sequence(twin.cpu().float())] == [[1], [0, 0]]
+
+
+def test_a_decoder_warns_that_it_drops_an_activation_module():
+    layer = minitorch.nn.TransformerDecoderLayer(4, 2, 4, activation=minitorch.nn.GELU())
+    with pytest.warns(UserWarning, match="runs relu"):
+        decoder = minitorch.nn.TransformerDecoder(layer, 1)
+    assert decoder.layers[0].activation is minitorch.nn.functional.relu

@@ -22,9 +22,14 @@ class Model:
     input_shape: tuple  # of one sample
     takes_tokens: bool = False
 
-    def build(self, library):
-        """The model on the CPU in float32, with weights from the library's current seed."""
-        return library.nn.Sequential(*build(library, self.layers))
+    def build(self, library, dtype="float32"):
+        """The model on the CPU, with weights drawn in `dtype` from the library's current seed."""
+        before = library.get_default_dtype()
+        library.set_default_dtype(getattr(library, dtype))
+        try:
+            return library.nn.Sequential(*build(library, self.layers))
+        finally:
+            library.set_default_dtype(before)
 
     def inputs(self, random, batch):
         """A NumPy batch: float32 features, or int64 tokens."""

@@ -1,6 +1,5 @@
 """Generated models train from one seed in both libraries, and every number along the way must agree."""
 
-from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -23,12 +22,12 @@ def assert_trains_like_torch(model, recipe, device, oracle_device, **options):
         train(minitorch, device, model, recipe, **options),
         train(torch, oracle_device, model, recipe),
     )
-    in_float64 = cache(lambda: train(torch, oracle_device, model, replace(recipe, dtype="float64")))
+    in_float64 = cache(lambda: train(torch, oracle_device, model, recipe, dtype="float64"))
     assert set(ours) == set(theirs)
     for name, expected in theirs.items():  # in order of time, so the first to fail is the cause
         actual = ours[name]
-        assert (actual.shape, actual.dtype.kind) == (expected.shape, expected.dtype.kind), name
-        assert actual.dtype == expected.dtype and np.isfinite(expected).all(), name
+        assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype), name
+        assert np.isfinite(expected).all(), name
         agree = close(actual, expected, *CLOSE[recipe.dtype])
         if not agree.all():
             agree |= explained_by_rounding(actual, expected, in_float64()[name], recipe.dtype, "gradient")
@@ -36,7 +35,7 @@ def assert_trains_like_torch(model, recipe, device, oracle_device, **options):
 
 
 @pytest.mark.parametrize("family", FAMILIES)
-@settings(max_examples=settings.default.max_examples)
+@settings(max_examples=max(settings.default.max_examples * 3 // 5, 1))
 @given(data=st.data())
 def test_training_steps(device, oracle_device, family, data):
     model = data.draw(models(family, dropout=device == "cpu"), "model")

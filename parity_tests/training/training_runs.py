@@ -95,12 +95,13 @@ def _targets(loss, random, batch):
     return random.dirichlet(np.ones(OUTPUTS), batch).astype("f")
 
 
-def train(library, device, model, recipe, wrap=lambda module: module):
+def train(library, device, model, recipe, wrap=lambda module: module, dtype=None):
     """Train from the recipe's seed, and return every number along the way, by name.
 
-    `wrap` may replace the module that is called, as `compile` does.
+    `wrap` may replace the module that is called, as `compile` does. `dtype` repeats the run in another
+    precision, from the same initial weights.
     """
-    dtype, random, seen = getattr(library, recipe.dtype), np.random.default_rng(recipe.seed), {}
+    dtype, random, seen = getattr(library, dtype or recipe.dtype), np.random.default_rng(recipe.seed), {}
 
     def tensor(array):
         return library.tensor(array, dtype=dtype if array.dtype.kind == "f" else None, device=device)
@@ -113,7 +114,7 @@ def train(library, device, model, recipe, wrap=lambda module: module):
             seen[name] = np.array(value.detach().cpu().numpy() if library.is_tensor(value) else value)
 
     library.manual_seed(recipe.seed)
-    module = model.build(library).to(device, dtype)
+    module = model.build(library, recipe.dtype).to(device, dtype)
     forward, criterion = wrap(module), build(library, recipe.loss)
     optimizer = build(library, recipe.optimizer, module.parameters())
     scheduler = recipe.scheduler and build(library, recipe.scheduler, optimizer)

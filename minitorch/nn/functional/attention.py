@@ -9,8 +9,6 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from minitorch.ops.autocasting import autocasts
-
 import minitorch
 from minitorch import Tensor
 from minitorch.core import backend
@@ -21,6 +19,7 @@ from minitorch.dispatch import primitive
 from minitorch.nn.functional.attention_kernels import Attention
 from minitorch.nn.functional.dropout import dropout
 from minitorch.nn.functional.through_plain import gradients_through_plain
+from minitorch.ops.autocasting import autocasts
 
 __all__ = ["scaled_dot_product_attention"]
 

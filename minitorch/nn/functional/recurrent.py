@@ -13,6 +13,7 @@ import minitorch
 from minitorch import Tensor
 from minitorch.core import backend
 from minitorch.core.state import settings, using
+from minitorch.core.state import state as switches
 from minitorch.core.tensor_base import wrap
 from minitorch.dispatch import primitive
 from minitorch.nn.functional import lstm_kernels
@@ -46,7 +47,7 @@ def _gru_step(from_input: Tensor, from_state: Tensor, state: State) -> State:
     state_reset, state_update, state_new = from_state.chunk(3, -1)
     reset, update = (input_reset + state_reset).sigmoid(), (input_update + state_update).sigmoid()
     new = (input_new + reset * state_new).tanh()
-    return (new + update * (state[0] - new),)
+    return ((state[0] - new) * update + new,)
 
 
 def _lstm_step(from_input: Tensor, from_state: Tensor, state: State) -> State:
@@ -66,9 +67,9 @@ _STEPS: dict[str, Callable[[Tensor, Tensor, State], State]] = {
 def _autocast(state: State, on_cpu: bool = False) -> State:
     """Under autocast, `linear` lowers the products. On CUDA torch lowers the state too."""
     where = state[0].device.type
-    if not minitorch.is_autocast_enabled(where) or (where == "cpu" and not on_cpu):
+    lower = switches.autocast.get(where)
+    if lower is None or (where == "cpu" and not on_cpu):
         return state
-    lower = minitorch.get_autocast_dtype(where)
     return tuple(part if part.dtype == minitorch.float64 else part.to(lower) for part in state)
 
 

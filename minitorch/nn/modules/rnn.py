@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 
 import minitorch
 from minitorch import Tensor
+from minitorch.core.state import state as switches
 from minitorch.nn import functional as F
 from minitorch.nn import init
 from minitorch.nn.functional.recurrent import State, Weights, recurrent_cell, recurrent_layer
@@ -76,6 +77,7 @@ class RNNBase(Module):
         self._check_options()
         self.dropout = float(dropout)
 
+        self._all_weights: list[list[str]] = []
         rows, output_size = _GATES[mode] * hidden_size, proj_size or hidden_size
         for layer in range(num_layers):
             columns = input_size if layer == 0 else output_size * len(self._suffixes(layer))
@@ -86,10 +88,13 @@ class RNNBase(Module):
             shapes |= {"bias_ih": (rows,), "bias_hh": (rows,)} if bias else {}
             shapes |= {"weight_hr": (proj_size, hidden_size)} if proj_size else {}
             for suffix in self._suffixes(layer):
+                self._all_weights.append([name + suffix for name in shapes])
                 for name, shape in shapes.items():
                     setattr(
                         self, name + suffix, Parameter(minitorch.empty(shape, device=device, dtype=dtype))
                     )
+        # torch reads this list when it loads a whole pickled layer.
+        self._flat_weights_names = [name for names in self._all_weights for name in names]
         self.reset_parameters()
 
     def _check_options(self) -> None:
@@ -121,8 +126,7 @@ class RNNBase(Module):
     @property
     def all_weights(self) -> list[list[Tensor]]:
         """The parameters, in one list for each layer and direction."""
-        suffixes = [suffix for layer in range(self.num_layers) for suffix in self._suffixes(layer)]
-        return [[weight for weight in self._weights(suffix) if weight is not None] for suffix in suffixes]
+        return [[getattr(self, name) for name in names] for names in self._all_weights]
 
     def reset_parameters(self) -> None:
         """Draw every parameter uniformly from ±1/sqrt(hidden_size)."""
@@ -160,7 +164,7 @@ class RNNBase(Module):
     def _first_state(self, input: Tensor, state: State | None, batch: tuple[int, ...]) -> State:
         """Check the input and the given state, or make one of zeros, as (layers, batch, features)."""
         dtype = self._weights("_l0").weight_ih.dtype
-        if input.dtype != dtype and not minitorch.is_autocast_enabled(input.device.type):
+        if input.dtype != dtype and input.device.type not in switches.autocast:
             raise ValueError(f"The input dtype {input.dtype} does not match weight dtype {dtype}: use .to()")
         if input.shape[-1] != self.input_size:
             raise RuntimeError(

@@ -7,11 +7,13 @@ from __future__ import annotations
 
 import copy
 import math
+import warnings
 from collections.abc import Callable
 from typing import Any
 
 import minitorch
 from minitorch import Tensor
+from minitorch.core.state import state
 from minitorch.nn import functional as F
 from minitorch.nn import init
 from minitorch.nn.modules.activation import GELU, ReLU
@@ -146,6 +148,16 @@ class TransformerDecoderLayer(_TransformerLayer):
     def _ff_block(self, x: Tensor) -> Tensor:
         return self.dropout3(self._mlp(x))
 
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        # An accident in torch, kept so that a decoder trained there gives the same answers here.
+        super().__setstate__({"activation": F.relu} | attributes)
+        if not isinstance(self._modules.get("activation", ReLU()), ReLU):
+            warnings.warn(
+                "As in torch, a copied TransformerDecoderLayer (as all those in a TransformerDecoder are) "
+                "runs relu in place of an activation that is a Module. Pass a function, such as F.gelu.",
+                stacklevel=2,
+            )
+
 
 class TransformerEncoder(Module):
     """`num_layers` copies of one layer, which all start from the same weights, and an optional last norm."""
@@ -183,7 +195,7 @@ class TransformerEncoder(Module):
         return (
             self.enable_nested_tensor
             and isinstance(layer, TransformerEncoderLayer)
-            and not (layer.training or output.requires_grad or minitorch.is_autocast_enabled("cuda"))
+            and not (layer.training or output.requires_grad or "cuda" in state.autocast)
             and layer.self_attn.batch_first
             and output.ndim == 3
             and not layer.norm_first

@@ -203,7 +203,10 @@ def pad_sequence(
 def unpad_sequence(padded_sequences: Tensor, lengths: Tensor, batch_first: bool = False) -> list[Tensor]:
     """Undo `pad_sequence`: a list of the sequences, each cut to its length."""
     rows = padded_sequences.unbind(0 if batch_first else 1)
-    return [row[: int(length)].clone() for row, length in zip(rows, lengths)]
+    return [
+        row[: int(length)].clone(memory_format=minitorch.contiguous_format)
+        for row, length in zip(rows, lengths)
+    ]
 
 
 def pack_sequence(sequences: Sequence[Tensor], enforce_sorted: bool = True) -> PackedSequence:

@@ -20,11 +20,11 @@ def _lengths(d: Draw, batch: int, longest: int) -> list[int]:
     return [d.integer(1, longest) for _ in range(batch)]
 
 
-def _recurrent(kind: str, d: Draw) -> tuple[Call, Call]:
+def _recurrent(kind: str, d: Draw, dropout: float = 0.0) -> tuple[Call, Call]:
     features, hidden, steps, batch = d.integer(1, 3), d.integer(2, 4), d.integer(1, 4), d.integer(1, 3)
     own = {"RNN": {"nonlinearity": "relu"}, "LSTM": {"proj_size": hidden - 1}, "GRU": {}}[kind]
     options = d.some(num_layers=2, bias=False, batch_first=True, bidirectional=True, **own)  # type: ignore[arg-type]
-    options |= d.some(dropout=0.5) if "num_layers" in options else {}
+    options |= {"num_layers": 2, "dropout": dropout} if dropout else {}
     form = d.choice("padded", "packed", "single")
     batch_shape = () if form == "single" else (batch,)
     input: Any
@@ -81,10 +81,10 @@ def _unpad(d: Draw) -> Call:
     return call(d.tensor((3, 3, 2)), lengths, d.boolean())
 
 
-def _scaled_dot_product(d: Draw) -> Call:
+def _scaled_dot_product(d: Draw, dropout: float = 0.0) -> Call:
     queries, keys, width = d.integer(1, 4), d.integer(1, 4), d.integer(1, 4)
     batch = d.shape(2, 2, 1, 3) if d.integer(0, 2) < 2 else d.shape(0, 3, 1, 2)
-    options = d.some(scale=0.7) | (d.some(dropout_p=0.5) if d.boolean() else {})
+    options = d.some(scale=0.7) | {"dropout_p": dropout}
     query_batch = batch
     if batch and d.boolean():
         query_batch, options["enable_gqa"] = (*batch[:-1], 2 * batch[-1]), True
@@ -112,7 +112,9 @@ def _hiding(d: Draw, shape: Shape, as_bool: bool) -> TensorSpec:
 
 
 def _tokens(d: Draw, batch: Shape, length: int, width: int, options: dict[str, Any]) -> TensorSpec:
-    return _values(d, *((*batch, length) if "batch_first" in options else (length, *batch)), width)
+    # Distinct features, since a layer norm of equal ones only magnifies rounding errors.
+    leading = (*batch, length) if "batch_first" in options else (length, *batch)
+    return d.tensor((*leading, width), low=-1, high=1, distinct=True)
 
 
 def _masks(d: Draw, names: tuple[str, str], batch: Shape, queries: int, keys: int) -> dict[str, Any]:
@@ -121,10 +123,10 @@ def _masks(d: Draw, names: tuple[str, str], batch: Shape, queries: int, keys: in
     return d.some(**dict(zip(names, masks)))
 
 
-def _multi_head(d: Draw) -> tuple[Call, Call]:
+def _multi_head(d: Draw, dropout: float = 0.0) -> tuple[Call, Call]:
     heads, queries, keys, batch = d.integer(1, 2), d.integer(1, 3), d.integer(1, 3), d.shape(0, 1, 1, 3)
     width = heads * d.integer(1, 3)
-    options = d.some(dropout=0.5, bias=False, add_bias_kv=True, add_zero_attn=True, batch_first=True)
+    options = d.some(dropout=dropout, bias=False, add_bias_kv=True, add_zero_attn=True, batch_first=True)
     query = key = value = _tokens(d, batch, queries, width, options)
     if d.boolean():
         options |= d.some(kdim=3, vdim=2)
@@ -150,7 +152,7 @@ def _multi_head_function(d: Draw) -> Call:
 def _layer_options(d: Draw) -> dict[str, Any]:
     activation = d.choice("gelu", Name("nn.functional.gelu"), Make("nn.Tanh"))
     options = d.some(activation=activation, layer_norm_eps=0.1, batch_first=True, norm_first=True, bias=False)
-    return options | {"dim_feedforward": 3, "dropout": d.choice(0.0, 0.25)}
+    return options | {"dim_feedforward": 3, "dropout": 0.0}
 
 
 def _encoder(stacked: bool, d: Draw) -> tuple[Call, Call]:
@@ -178,13 +180,15 @@ def _decoder(stacked: bool, d: Draw) -> tuple[Call, Call]:
     return build, _two_sequences(d, options)
 
 
-def _transformer(d: Draw) -> tuple[Call, Call]:
-    options = _layer_options(d)
+def _transformer(d: Draw, dropout: float = 0.0) -> tuple[Call, Call]:
+    options = _layer_options(d) | {"dropout": dropout}
     return call(4, 2, 1, 1, **options), _two_sequences(d, options, source_first=True)
 
 
 # In half precision, the rounding errors of a whole network depend on where each library rounds.
-_network = partial(Layer, dtypes=WIDE_FLOATS, random=True)
+_network = partial(Layer, dtypes=WIDE_FLOATS)
+_with_dropout = partial(Layer, dtypes=("float64",), random=True, order=1)
+_ATTENTION = "nn.functional.scaled_dot_product_attention"
 
 RECORDS: list[Record] = [
     *(_network(f"nn.{kind}", partial(_recurrent, kind)) for kind in ("RNN", "GRU", "LSTM")),
@@ -192,18 +196,29 @@ RECORDS: list[Record] = [
     Op("nn.utils.rnn.pack_padded_sequence", _pack_padded, dtypes=ALL),
     Op("nn.utils.rnn.pad_packed_sequence", _pad_packed, dtypes=ALL),
     Op("nn.utils.rnn.pad_sequence", _pad, dtypes=ALL),
-    Op("nn.utils.rnn.unpad_sequence", _unpad),
+    # A copy goes in, because torch transposes its argument in place.
+    Op(
+        "nn.utils.rnn.unpad_sequence",
+        _unpad,
+        run=lambda lib, x, *rest: lib.nn.utils.rnn.unpad_sequence(x * 1, *rest),
+    ),
     Op("nn.utils.rnn.pack_sequence", lambda d: call(_sequences(d), enforce_sorted=d.rarely())),
     Op("nn.utils.rnn.unpack_sequence", lambda d: call(_packed(d))),
-    Op("nn.functional.scaled_dot_product_attention", _scaled_dot_product, specials=False, random=True),
-    Op("nn.functional.scaled_dot_product_attention", _scaled_dot_product_with_learned_mask, specials=False),
+    Op(_ATTENTION, _scaled_dot_product, specials=False),
+    Op(
+        _ATTENTION, partial(_scaled_dot_product, dropout=0.5), dtypes=WIDE_FLOATS, specials=False, random=True
+    ),
+    Op(_ATTENTION, _scaled_dot_product_with_learned_mask, specials=False),
     Op(
         "nn.functional.multi_head_attention_forward", _multi_head_function, dtypes=WIDE_FLOATS, specials=False
     ),
     _network("nn.MultiheadAttention", _multi_head),
     _network("nn.TransformerEncoderLayer", partial(_encoder, False)),
-    _network("nn.TransformerEncoder", partial(_encoder, True)),
+    _network("nn.TransformerEncoder", partial(_encoder, True), order=1),
     _network("nn.TransformerDecoderLayer", partial(_decoder, False)),
-    _network("nn.TransformerDecoder", partial(_decoder, True)),
-    _network("nn.Transformer", _transformer),
+    _network("nn.TransformerDecoder", partial(_decoder, True), order=1),
+    _network("nn.Transformer", _transformer, order=1),
+    _with_dropout("nn.LSTM", partial(_recurrent, "LSTM", dropout=0.5)),
+    _with_dropout("nn.MultiheadAttention", partial(_multi_head, dropout=0.5)),
+    _with_dropout("nn.Transformer", partial(_transformer, dropout=0.25)),
 ]
