@@ -540,7 +540,7 @@ class Tensor(TensorBase):
     __ge__ = operator(comparison.ge)
     __neg__ = pointwise.neg
     __abs__ = pointwise.abs
-    __invert__ = comparison.bitwise_not
+    __invert__ = comparison.invert
     __getitem__ = indexing.getitem
     __setitem__ = indexing.setitem
     __array__ = interop.as_array
@@ -553,45 +553,16 @@ class Tensor(TensorBase):
     # These come last, because their names hide Python's own types from the lines below them.
     type = legacy.type_
 
-    def bfloat16(self) -> Tensor:
-        """The tensor as bfloat16."""
-        return self.to(dtypes.bfloat16)
-
-    def half(self) -> Tensor:
-        """The tensor as float16."""
-        return self.to(dtypes.float16)
-
-    def double(self) -> Tensor:
-        """The tensor as float64."""
-        return self.to(dtypes.float64)
-
-    def long(self) -> Tensor:
-        """The tensor as int64."""
-        return self.to(dtypes.int64)
-
-    def short(self) -> Tensor:
-        """The tensor as int16."""
-        return self.to(dtypes.int16)
-
-    def char(self) -> Tensor:
-        """The tensor as int8."""
-        return self.to(dtypes.int8)
-
-    def byte(self) -> Tensor:
-        """The tensor as uint8."""
-        return self.to(dtypes.uint8)
-
-    def float(self) -> Tensor:
-        """The tensor as float32."""
-        return self.to(dtypes.float32)
-
-    def int(self) -> Tensor:
-        """The tensor as int32."""
-        return self.to(dtypes.int32)
-
-    def bool(self) -> Tensor:
-        """The tensor as bool."""
-        return self.to(dtypes.bool_)
+    bfloat16 = conversion.caster(dtypes.bfloat16)
+    half = conversion.caster(dtypes.float16)
+    double = conversion.caster(dtypes.float64)
+    long = conversion.caster(dtypes.int64)
+    short = conversion.caster(dtypes.int16)
+    char = conversion.caster(dtypes.int8)
+    byte = conversion.caster(dtypes.uint8)
+    float = conversion.caster(dtypes.float32)
+    int = conversion.caster(dtypes.int32)
+    bool = conversion.caster(dtypes.bool_)
 
 
 def _retyped(tensor: Tensor, cls: type[Subclass]) -> Subclass:

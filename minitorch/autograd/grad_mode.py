@@ -35,8 +35,10 @@ class _GradMode:
 
     _switches: dict[str, bool]
 
-    def __new__(cls, mode: Any = None) -> Any:
-        return cls()(mode) if callable(mode) else super().__new__(cls)  # `@no_grad`, without brackets
+    def __new__(cls, orig_func: Any = None, **_mode: Any) -> Any:
+        return (
+            cls()(orig_func) if callable(orig_func) else super().__new__(cls)
+        )  # `@no_grad`, with no brackets
 
     def __init__(self) -> None:
         self._outer: list[dict[str, bool]] = []

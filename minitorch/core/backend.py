@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import importlib
 import math
+from collections import Counter, defaultdict
 from functools import cache
 from typing import Any, TypeAlias
 
@@ -59,7 +60,29 @@ def gpu(index: int) -> device:
     if index >= count:
         raise RuntimeError(f"CUDA error: invalid device ordinal {index}; this machine has {count} GPU(s)")
     settings.cuda_in_use = True
+    cupy().cuda.set_allocator(_allocate)
     return device("cuda", index)
+
+
+# For each GPU, the most bytes that were ever "allocated" to arrays, and "reserved" by CuPy's pool.
+peak_bytes: defaultdict[int, Counter[str]] = defaultdict(Counter)
+
+
+def _allocate(nbytes: int) -> Any:
+    """Get GPU memory from CuPy's pool, which keeps freed blocks for reuse as PyTorch's caching allocator does."""
+    pool, index = cupy().get_default_memory_pool(), cupy().cuda.runtime.getDevice()
+    try:
+        memory = pool.malloc(nbytes)
+    except MemoryError:
+        raise OutOfMemoryError(
+            f"CUDA out of memory. Tried to allocate {nbytes / 2**20:.2f} MiB on GPU {index}, where tensors "
+            f"already take {pool.used_bytes() / 2**20:.2f} MiB. Use a smaller batch or checkpointing, and look "
+            "for tensors that are kept with their graph, such as a sum of losses."
+        ) from None
+    peak = peak_bytes[index]
+    peak["allocated"] = max(peak["allocated"], pool.used_bytes())
+    peak["reserved"] = max(peak["reserved"], pool.total_bytes())
+    return memory
 
 
 def gpu_count() -> int:

@@ -42,7 +42,9 @@ def number_dtype(number: object) -> dtype:
     if isinstance(number, (int, np.integer)):
         return dtypes.int64
     if isinstance(number, complex):
-        raise TypeError("complex numbers are not supported; keep the real and imaginary parts apart")
+        raise NotImplementedError(
+            "complex numbers are not supported; keep the real and imaginary parts apart"
+        )
     raise TypeError(f"expected a Tensor or a number, not {type(number).__name__}; convert it with tensor()")
 
 
@@ -60,6 +62,12 @@ def result_type(*operands: Operand) -> dtype:
         elif claim == best_claim:
             best = promote_types(best, candidate)
     return best
+
+
+def require_a_tensor(op: str, *operands: Operand) -> None:
+    """Refuse numbers alone, for the ops where torch does."""
+    if not any(isinstance(operand, TensorBase) for operand in operands):
+        raise TypeError(f"{op}() needs at least one Tensor; for two numbers use Python's operator")
 
 
 def can_cast(from_: dtype, to: dtype) -> bool:

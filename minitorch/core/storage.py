@@ -144,14 +144,14 @@ class TypedStorage(_Cells):
 
     def __init__(
         self,
-        source: int | Sequence[float] = 0,
-        *,
+        *data: Any,
         wrap_storage: UntypedStorage | None = None,
         dtype: dtypes.dtype | None = None,
         device: DeviceLike | None = None,
     ) -> None:
         self.dtype = dtype or dtypes.get_default_dtype()
         if wrap_storage is None:
+            (source,) = data or (0,)  # a size, or the values
             values = np.zeros(source) if isinstance(source, int) else np.array(source)
             wrap_storage = _storage_from_host(values.astype(self.dtype.numpy), str(backend.resolve(device)))
         self._untyped_storage = wrap_storage

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from minitorch.core import backend, dtypes
 from minitorch.core.backend import Array, Namespace
 from minitorch.core.elementwise import elementwise
-from minitorch.core.promotion import Number, Operand, number_dtype, result_type
+from minitorch.core.promotion import Number, Operand, number_dtype, require_a_tensor, result_type
 from minitorch.core.tensor_base import TensorBase
 from minitorch.dispatch import Out, primitive
 from minitorch.ops.autocasting import autocasts
@@ -162,6 +162,7 @@ def floor_divide(input: Operand, other: Operand, *, out: Out = None) -> Tensor:
 @primitive(input=lambda grad: grad, other=lambda grad, input, other: -grad * floor_divide(input, other))
 def remainder(input: Operand, other: Operand, *, out: Out = None) -> Tensor:
     """`input % other`, which has the sign of `other`, as in Python."""
+    require_a_tensor("remainder", input, other)
     return elementwise(_remainder, input, other, out=out)
 
 

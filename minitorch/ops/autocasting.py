@@ -40,9 +40,8 @@ def autocasts(*, cpu: Policy | None = None, cuda: Policy | None = None) -> Calla
             ):
                 target = dtypes.float32
             with using(autocast={}):
-                return function(
-                    *_cast(args, target), **{name: _cast(value, target) for name, value in kwargs.items()}
-                )
+                args, kwargs = cast_floats((args, kwargs), target, kind)
+                return function(*args, **kwargs)
 
         return cast(F, call)
 
@@ -66,7 +65,10 @@ def _flattened(values: Any) -> list[Any]:
     )
 
 
-def _cast(value: Any, target: dtypes.dtype) -> Any:
+def cast_floats(value: Any, target: dtypes.dtype, device_type: str) -> Any:
+    """Cast the eligible tensors on one kind of device, also inside lists, tuples and dicts."""
     if type(value) in (list, tuple):
-        return type(value)(_cast(each, target) for each in value)
-    return value.to(target) if _is_eligible(value) else value
+        return type(value)(cast_floats(each, target, device_type) for each in value)
+    if type(value) is dict:
+        return {name: cast_floats(each, target, device_type) for name, each in value.items()}
+    return value.to(target) if _is_eligible(value) and value.device.type == device_type else value

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, overload
 from minitorch.core import dtypes
 from minitorch.core.backend import Array, Namespace
 from minitorch.core.elementwise import elementwise
-from minitorch.core.promotion import Operand, result_type
+from minitorch.core.promotion import Operand, require_a_tensor, result_type
 from minitorch.core.tensor_base import TensorBase
 from minitorch.dispatch import Out, composite, primitive
 
@@ -160,6 +160,7 @@ def logical_not(input: Tensor, *, out: Out = None) -> Tensor:
 
 
 def _bitwise(ufunc: str, *operands: Operand, out: Out) -> Tensor:
+    require_a_tensor(ufunc, *operands)
     if (dtype := result_type(*operands)).is_floating_point:
         raise NotImplementedError(
             f"{ufunc} is not implemented for '{dtype.legacy_name}', only for integers and bools. "
@@ -190,6 +191,13 @@ def bitwise_xor(input: Operand, other: Operand, *, out: Out = None) -> Tensor:
 def bitwise_not(input: Tensor, *, out: Out = None) -> Tensor:
     """`~input`."""
     return _bitwise("invert", input, out=out)
+
+
+def invert(input: Tensor) -> Tensor:
+    """The operator `~`, which differs from `bitwise_not` in the type of its error."""
+    if input.is_floating_point():
+        raise TypeError("~ (operator.invert) is only implemented on integer and bool tensors; compare first")
+    return bitwise_not(input)
 
 
 @primitive()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol, cast
 
 import numpy as np
 
@@ -92,6 +92,22 @@ def to(
     ):
         return input
     return _to_copy(input, dtype, where, format_strides(wanted, input._shape, input._strides))
+
+
+class Cast(Protocol):
+    """The type of methods such as `float`."""
+
+    def __call__(self, *, memory_format: MemoryFormat | None = None) -> Tensor: ...
+
+
+def caster(dtype: dtypes.dtype) -> Cast:
+    """A method such as `float`, which is short for `to(dtype)`."""
+
+    def method(input: Tensor, *, memory_format: MemoryFormat | None = None) -> Tensor:
+        return to(input, dtype=dtype, memory_format=memory_format)
+
+    method.__doc__ = f"The tensor as {dtype.name}."
+    return cast(Cast, method)
 
 
 def cpu(input: Tensor, memory_format: MemoryFormat | None = None) -> Tensor:
@@ -183,6 +199,9 @@ def _deliver(input: Tensor, *, out: Out = None) -> Tensor:
     return destination.store(input, out)
 
 
-def deliver(result: Tensor, out: Out) -> Tensor:
+def deliver(result: Tensor, out: Out, apart_from: tuple[Tensor, ...] = ()) -> Tensor:
     """End a composite that takes `out=`: return its result, or copy it there."""
-    return result if out is None else _deliver(result, out=out)
+    if out is None:
+        return result
+    destination.refuse_overlap(out, apart_from, allow_exact=False)
+    return _deliver(result, out=out)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
@@ -219,7 +220,7 @@ def _evenly_spaced(
     start: Operand, end: Operand, steps: int, device: Device, whole_ends: bool = False
 ) -> Tensor:
     first, last = map(int if whole_ends else float, _numbers(start, end))
-    if steps < 0:
+    if operator.index(steps) < 0:
         raise RuntimeError(f"number of steps must be non-negative, not {steps}")
     step = (last - first) / max(steps - 1, 1)
     # Each half counts from its own end, so that both ends are exact.

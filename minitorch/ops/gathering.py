@@ -17,7 +17,7 @@ from minitorch.core.memory_formats import format_strides, preserve_format
 from minitorch.core.promotion import Number, Operand
 from minitorch.core.size import Shape, replaced, wrap_dim
 from minitorch.core.strides import broadcast_shapes, contiguous_strides
-from minitorch.core.tensor_base import TensorBase, allocate, wrap
+from minitorch.core.tensor_base import TensorBase, allocate, is_tensor, wrap
 from minitorch.dispatch import Out, composite, primitive
 from minitorch.ops.arithmetic import scaled
 from minitorch.ops.comparison import where
@@ -160,6 +160,17 @@ def scatter_add(input: Tensor, dim: int, index: Tensor, src: Operand, *, out: Ou
     return _scatter_into(input, dim, index, src, out, add=True)
 
 
+def _products_at(input: Tensor, dim: int, index: Tensor, src: Operand) -> Tensor:
+    """For each index, the input there times all that is sent there. One slice has no index twice."""
+    factors = src if is_tensor(src) else input.new_full(index.shape, src)
+    if not index.ndim:
+        return input.gather(dim, index) * factors.flatten()[0]
+    factors = factors.reshape(factors.shape or (1,))[tuple(map(slice, index.shape))]
+    for some, their_factors in zip(index.split(1, dim), factors.split(1, dim)):
+        input = _scatter(input, dim, some, input.gather(dim, some) * their_factors)
+    return input.gather(dim, index)
+
+
 @composite
 def scatter(
     input: Tensor,
@@ -175,10 +186,10 @@ def scatter(
     source = value if src is None else src
     if source is None:
         raise TypeError("scatter() needs `src`, a tensor, or `value`, a number")
+    if reduce == "multiply":
+        return _scatter(input, dim, index, _products_at(input, dim, index, source), out=out)
     if reduce not in (None, "add"):
-        raise RuntimeError(
-            f'scatter() takes reduce="add" only, not {reduce!r}; see scatter_reduce() for the others'
-        )
+        raise RuntimeError(f'scatter(): reduce must be either "add" or "multiply", not {reduce!r}')
     return (_scatter if reduce is None else scatter_add)(input, dim, index, source, out=out)
 
 
@@ -202,6 +213,7 @@ def index_select(input: Tensor, dim: int, index: Tensor, *, out: Out = None) -> 
         raise RuntimeError("index_select(): Index to scalar can have only 1 value")
     values = _cells(input)[_slices_at(input, dim, index)]
     if out is not None:
+        destination.prepare(out, out._shape, out._strides)
         destination.refuse_overlap(out, (input, index), allow_exact=False)
     return destination.store(wrap(values if input.ndim else values.reshape(())), out)
 
@@ -278,7 +290,7 @@ def masked_select(input: Tensor, mask: Tensor, *, out: Out = None) -> Tensor:
     if mask.dtype is not dtypes.bool_:
         raise RuntimeError(f"masked_select: expected BoolTensor for mask, not {mask.dtype}")
     shape = broadcast_shapes(input._shape, mask._shape, (1,))
-    return deliver(input.expand(shape)[mask.expand(shape)], out)
+    return deliver(input.expand(shape)[mask.expand(shape)], out, apart_from=(input, mask))
 
 
 @primitive()
@@ -286,7 +298,7 @@ def _nonzero(input: Tensor) -> Tensor:
     found = backend.namespace(input._device).stack(backend.widened(_cells(input)).nonzero(), 1)[
         :, : input.ndim
     ]
-    return wrap(found.astype(np.int64), strides=(1, max(len(found), 1)) if input.is_cuda else None)
+    return wrap(found.astype(np.int64), strides=(1, max(len(found), 1)))
 
 
 @overload

@@ -117,7 +117,7 @@ def _whole_numbers(dtype: dtypes.dtype) -> tuple[int, int]:
 
 @primitive(input=no_gradient)
 def _integers(
-    input: Tensor, low: int, high: int, *, generator: Generator | None = None, out: Out = None
+    input: Tensor, low: int, high: int, bits: int = 0, *, generator: Generator | None = None, out: Out = None
 ) -> Tensor:
     lowest, highest = _whole_numbers(input._dtype)
     if low >= high:
@@ -125,7 +125,7 @@ def _integers(
     if not input.is_floating_point() and (low < lowest or high - 1 > highest):
         raise RuntimeError(f"the range [{low}, {high}) is out of bounds for {input.dtype}")
     return _laid_out(
-        sampling.integers(generator_for(input._device, generator), input.numel(), low, high), input, out
+        sampling.integers(generator_for(input._device, generator), input.numel(), low, high, bits), input, out
     )
 
 
@@ -164,10 +164,10 @@ def random_(
     input: Tensor, from_: int | None = None, to: int | None = None, *, generator: Generator | None = None
 ) -> Tensor:
     """Fill with integers from [from, to), from [0, to), or from 0 up to the largest that the dtype holds."""
-    low, high = (0, from_) if to is None else (from_ or 0, to)
-    return _integers_(
-        input, low, _whole_numbers(input._dtype)[1] + 1 if high is None else high, generator=generator
-    )
+    if from_ is None and to is None:
+        bits = 64 if input.element_size() == 8 else 32
+        return _integers_(input, 0, _whole_numbers(input._dtype)[1] + 1, bits, generator=generator)
+    return _integers_(input, *_low_and_high(from_, to), generator=generator)
 
 
 def _blank(
@@ -178,6 +178,8 @@ def _blank(
 ) -> Tensor:
     dtype, device = placement(options, default_dtype)
     blank_options = Options(dtype=dtype, device=device, memory_format=options.get("memory_format"))
+    if (out := options.get("out")) is not None and out.shape == shape:
+        model = out  # numbers are drawn in the order of its memory
     return filled(tuple(shape), None, blank_options, model)
 
 

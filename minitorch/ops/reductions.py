@@ -118,7 +118,7 @@ def sum(
 
 
 def _mean_backward(grad: Tensor, input_shape: Shape, dims: Shape) -> Tensor:
-    return _sum_backward(grad / count(input_shape, dims), input_shape, dims)
+    return _sum_backward(grad / max(count(input_shape, dims), 1), input_shape, dims)
 
 
 def _mean(input: Tensor, dims: Shape, keepdim: bool, dtype: dtypes.dtype, *, out: Out = None) -> Tensor:

@@ -24,10 +24,10 @@ def fractions(generator: Generator, count: int, dtype: dtypes.dtype = dtypes.flo
     return words.view(f"int{bits}").astype(exact) * exact(2.0**-digits)
 
 
-def integers(generator: Generator, count: int, low: int, high: int) -> Array:
-    """Uniform in [low, high), as remainders."""
+def integers(generator: Generator, count: int, low: int, high: int, bits: int = 0) -> Array:
+    """Uniform in [low, high), as remainders of words that are, by default, much longer than the span."""
     span = high - low
-    words = generator._words(count, 64 if span >= 2**28 else 32).astype(np.uint64)
+    words = generator._words(count, bits or (64 if span >= 2**28 else 32)).astype(np.uint64)
     return (words % np.uint64(span) if span < 2**64 else words).view(np.int64) + np.int64(low)
 
 
@@ -52,7 +52,11 @@ def normals(generator: Generator, count: int, dtype: dtypes.dtype, contiguous: b
 
 def _normals_in_blocks(generator: Generator, count: int, dtype: dtypes.dtype) -> Array:
     """In each block of 16, the first eight give radii and the rest angles. A remainder redraws the last 16."""
-    xp, values = backend.namespace(generator.device), fractions(generator, count, dtype)
+    xp = backend.namespace(generator.device)
+    if dtype in dtypes.HALF_PRECISION and count % 16:  # here torch draws nothing for the remainder itself
+        whole = _normals_in_blocks(generator, count - count % 16 + 16, dtype)
+        return xp.concatenate([whole[: count - 16], whole[-16:]])
+    values = fractions(generator, count, dtype)
     blocks = values[: count - count % 16].reshape(-1, 2, 8)
     radius, angle = xp.sqrt(-2 * xp.log(1 - blocks[:, 0])), 2 * math.pi * blocks[:, 1]
     blocks[:, 0], blocks[:, 1] = radius * xp.cos(angle), radius * xp.sin(angle)

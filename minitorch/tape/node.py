@@ -74,17 +74,17 @@ class Node:
         """For each input of the op, the node that gets its gradient (or None) and the slot there."""
         return tuple(self._edges)
 
-    def register_prehook(self, hook: Callable[..., Any]) -> RemovableHandle:
-        """Call `hook(grad_outputs)` before this node runs. It may return a replacement."""
+    def register_prehook(self, fn: Callable[..., Any]) -> RemovableHandle:
+        """Call `fn(grad_outputs)` before this node runs. It may return a replacement."""
         if self._pre_hooks is None:
             self._pre_hooks = {}
-        return add_hook(self._pre_hooks, hook)
+        return add_hook(self._pre_hooks, fn)
 
-    def register_hook(self, hook: Callable[..., Any]) -> RemovableHandle:
-        """Call `hook(grad_inputs, grad_outputs)` after this node runs. It may return new `grad_inputs`."""
+    def register_hook(self, fn: Callable[..., Any]) -> RemovableHandle:
+        """Call `fn(grad_inputs, grad_outputs)` after this node runs. It may return new `grad_inputs`."""
         if self._post_hooks is None:
             self._post_hooks = {}
-        return add_hook(self._post_hooks, hook)
+        return add_hook(self._post_hooks, fn)
 
     def __call__(self, *grads: Tensor | None) -> Any:
         """Run this one step by hand."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+from minitorch.core import allocator
 from minitorch.core.tensor_base import TensorBase
 from minitorch.tape.engine import BackwardPass, GraphRoot
 from minitorch.tape.history import gradient_edge, requires_grad
@@ -40,6 +41,7 @@ def _seed(output: Tensor, given: Tensor | None) -> Tensor:
 
 
 def _root(outputs: Tensors, grads: MaybeTensors) -> GraphRoot:
+    allocator.keep_freed_memory()
     tensors = _as_list(outputs)
     seeds = [None] * len(tensors) if grads is None else _as_list(grads)
     if len(seeds) != len(tensors):
