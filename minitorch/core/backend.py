@@ -166,7 +166,7 @@ def widened(array: Array) -> Array:
     return array.astype(np.float32) if array.itemsize == 2 and array.dtype.kind not in "iu" else array
 
 
-def transfer(array: Array, to: device) -> Array:
+def transfer(array: Array, to: device, non_blocking: bool = False) -> Array:
     """The array on another device, or itself if it is there. Coming to the CPU waits for the GPU."""
     source = device_of(array)
     if source is to:
@@ -180,15 +180,31 @@ def transfer(array: Array, to: device) -> Array:
         with array.device:
             array = array if array.flags.c_contiguous else array.copy()
     with cupy().cuda.Device(to.index):
-        return cupy().asarray(array, order="C") if source is CPU else array.copy()
+        if source is not CPU:
+            return array.copy()
+        # CuPy sends a snapshot of ordinary memory. Pinned memory the GPU reads for itself, some time later,
+        # so the caller must either wait or promise not to write to it.
+        wait = not non_blocking and cupy().cuda.pinned_memory.is_memory_pinned(address(np.asarray(array)))
+        return cupy().asarray(array, order="C", blocking=wait)
+
+
+def start_download(array: Array) -> Array:
+    """Pinned bytes that the GPU will fill with a row-major array when it gets to it. Nobody waits."""
+    on_host = empty_pinned(array.nbytes)
+    with array.device:
+        array.get(out=on_host.view(array.dtype).reshape(array.shape), blocking=False)
+        done = cupy().cuda.get_current_stream().record()
+    cupy().cuda.pinned_memory._add_to_watch_list(done, on_host)  # keeps the bytes from reuse until then
+    return on_host
 
 
 def matmul(left: Array, right: Array) -> Array:
     """A matrix product through BLAS or cuBLAS. Half precision is multiplied, and returned, in float32."""
+    fits_tf32 = left.itemsize == right.itemsize == 2  # so the fast hardware loses nothing
     left, right = widened(left), widened(right)
     if isinstance(left, np.ndarray):
         return np.matmul(_fit_for_blas(left), _fit_for_blas(right))
-    _use_tf32(settings.allow_tf32)
+    _use_tf32((settings.allow_tf32 or fits_tf32) and int(left.device.compute_capability) >= 80)
     return cupy().matmul(left, right)
 
 
@@ -198,8 +214,13 @@ def _fit_for_blas(array: Array) -> Array:
     return array if array.itemsize in last_two and 0 not in last_two else np.ascontiguousarray(array)
 
 
+_CUBLAS_TF32_TENSOR_OP_MATH = 3
+
+
 def _use_tf32(allowed: bool) -> None:
-    linalg = cupy()._core._routines_linalg
+    """CuPy's switch reaches only products of two matrices. Batches of them follow cuBLAS's own."""
+    linalg, cublas = cupy()._core._routines_linalg, cupy().cuda.cublas
+    cublas.setMathMode(cupy().cuda.Device().cublas_handle, _CUBLAS_TF32_TENSOR_OP_MATH if allowed else 0)
     linalg.set_compute_type(np.float32, linalg.COMPUTE_TYPE_TF32 if allowed else linalg.COMPUTE_TYPE_DEFAULT)
 
 
