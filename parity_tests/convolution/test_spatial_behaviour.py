@@ -77,6 +77,19 @@ def test_nearest_picks_the_pixels_that_torch_picks(device, mode):
         assert minitorch.nn.functional.interpolate(ours, new, mode=mode).tolist() == theirs.tolist()
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64", "uint8"])
+@pytest.mark.parametrize("factors", [(1.3, 1.01), (2.02, 0.7)])
+@pytest.mark.parametrize("mode", ["nearest", "nearest-exact", "bilinear", "bicubic"])
+def test_factors_that_do_not_give_whole_sizes(device, dtype, factors, mode):
+    pixels = np.random.default_rng(0).integers(0, 256, (1, 1, 40, 9)).astype(dtype)
+    for antialias in {False, mode.startswith("bi")}:
+        options = {"scale_factor": factors, "mode": mode, "antialias": antialias}
+        ours = minitorch.nn.functional.interpolate(minitorch.tensor(pixels, device=device), **options)
+        theirs = torch.nn.functional.interpolate(torch.tensor(pixels), **options)
+        # torch resizes uint8 in fixed point, so each of the two axes may round the other way.
+        np.testing.assert_allclose(ours.tolist(), theirs.tolist(), atol=2 if dtype == "uint8" else 1e-3)
+
+
 @pytest.mark.parametrize(
     ("mistake", "words"),
     [

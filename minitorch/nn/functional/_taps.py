@@ -90,10 +90,10 @@ def _places(tables: Sequence[Taps]) -> Array:
     """(taps, outputs): where each window reads in a flattened plane. A short window repeats its last tap."""
     places = np.zeros((1, 1), np.int64)
     for taps in tables:
-        tap = np.arange(taps.counts.max())[:, None]
+        tap = np.arange(taps.counts.max(initial=1))[:, None]
         along_axis = taps.sources[np.minimum(taps.starts[:-1] + tap, taps.starts[1:] - 1)]
         places = places[:, None, :, None] * taps.size + along_axis[None, :, None, :]
-        places = places.reshape(-1, places.shape[2] * len(taps))
+        places = places.reshape(len(places) * len(tap), -1)
     return places
 
 
@@ -127,7 +127,7 @@ def tiled_maxima(planes: Array, tables: Sequence[Taps]) -> tuple[Array, Array]:
             else:
                 np.subtract(size, ((seen == best[:, None]) * to_the_end).max(1), out=indices[tile])
 
-    step = max(TILE_ELEMENTS // places.size, 1)
+    step = max(TILE_ELEMENTS // max(places.size, 1), 1)
     in_shares(work, [slice(first, first + step) for first in range(0, len(planes), step)])
     return values, indices
 

@@ -143,7 +143,7 @@ def _check(
     given = f"Given groups={groups}, weight of size {list(weight.shape)}"
     if weight.ndim != dims + 2 or 0 in weight.shape or len(weight) % groups:
         raise RuntimeError(
-            f"{given}: {name} needs a non-empty weight of {dims + 2} dimensions, the first divisible by groups."
+            f"{given}: {name} needs a non-empty {dims + 2}D weight whose length is divisible by groups."
         )
     channels = (weight.shape[1] * groups, len(weight))
     in_channels, out_channels = reversed(channels) if transposed else channels

@@ -10,6 +10,8 @@ import numpy as np
 
 from minitorch import Tensor
 from minitorch.core import backend
+from minitorch.core.memory_formats import format_strides, preserve_format
+from minitorch.core.tensor_base import wrap
 from minitorch.dispatch import primitive
 from minitorch.nn.functional._spatial import check_input, check_tensor, format_of, linear_map, wrap_as
 from minitorch.nn.functional._taps import Taps
@@ -70,6 +72,9 @@ def _constant_pad_nd(input: Tensor, pad: Ints, value: float) -> Tensor:
         source[-back] = slice(max(-before, 0), max(-before, 0) + kept)
         target[-back] = slice(max(before, 0), max(before, 0) + kept)
         shape[-back] += before + after
+    if max(pad, default=0) <= 0:  # only a crop, which keeps any layout
+        strides = format_strides(preserve_format, tuple(shape), input.stride())
+        return wrap(input._array[*source, ...].copy(), input.dtype, strides)
     result = backend.empty(tuple(shape), input.dtype.numpy, input.device)
     result.fill(as_element(value, input.dtype))
     result[*target, ...] = input._array[*source, ...]
@@ -105,8 +110,8 @@ def pad(input: Tensor, pad: Sequence[int], mode: str = "constant", value: float 
         )
     if not 1 <= dims <= 3 or input.ndim - dims not in (1, 2):
         raise NotImplementedError(
-            f"Padding size {len(amounts)} is not supported for {input.ndim}D input in mode {mode!r}. Give a pair "
-            "for each spatial dimension (1 to 3), after the channels and an optional batch."
+            f"Padding size {len(amounts)} is not supported for {input.ndim}D input in mode {mode!r}. "
+            "Give a pair for each spatial dimension (1 to 3), after the channels and an optional batch."
         )
     check_input("pad", input, dims, needs_channels=mode != "circular")
     pairs = zip(input.shape[-dims:], amounts[-2::-2], amounts[::-2], strict=True)

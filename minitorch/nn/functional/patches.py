@@ -75,7 +75,7 @@ def fold(
     taps, patches = math.prod(window.kernel), math.prod(window.positions)
     if input.shape[-2] % taps or input.shape[-1] != patches:
         raise RuntimeError(
-            f"fold: these settings give {patches} sliding blocks of {taps} elements per channel, so the input "
+            f"fold: the settings give {patches} sliding blocks of {taps} elements per channel, so the input "
             f"must end in (channels * {taps}, {patches}), but its size is {list(input.shape)}."
         )
     return _col2im(input, window)

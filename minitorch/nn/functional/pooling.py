@@ -24,6 +24,7 @@ from minitorch.nn.functional._spatial import (
     Axis,
     check_dtype,
     check_input,
+    check_tensor,
     format_of,
     linear_map,
     primitive_named,
@@ -82,8 +83,8 @@ class SlidingAxis:
         inside = (places >= 0) & (places < self.size)
         if len(places) == 0 or not inside.any(1).all():
             raise RuntimeError(
-                f"Output size is too small: a pooling window of {self.kernel} with dilation {self.dilation} does "
-                f"not fit a dimension of size {self.size}. Use a larger input or less downsampling before."
+                f"Output size is too small: a pooling window of {self.kernel} with dilation {self.dilation} "
+                f"does not fit a size of {self.size}. Use a larger input or less downsampling before."
             )
         return Taps.of(self.size, places, 1 / self.divisors()[:, None], inside)
 
@@ -125,6 +126,9 @@ def _sliding_axes(
 
 
 def _adaptive_axes(name: str, dims: int, input: Tensor, output_size: OutputSize) -> tuple[AdaptiveAxis, ...]:
+    check_tensor(name, input)
+    if dims > 1 and isinstance(output_size, Sequence) and input.ndim <= len(output_size):
+        raise ValueError(f"{name}: input of size {list(input.shape)} needs channels before {output_size}.")
     check_input(name, input, dims, needs_channels=False)
     check_dtype(name, input)
     size = input.shape[-dims:]
@@ -236,11 +240,9 @@ def _adaptive_average(dims: int, input: Tensor, output_size: OutputSize) -> Tens
 
 
 def _adaptive_max(dims: int, input: Tensor, output_size: OutputSize, return_indices: bool) -> Maxima:
-    name = f"adaptive_max_pool{dims}d"
-    check_input(name, input, dims)
-    return _max_pool(
-        "adaptive_max_pool{}d", input, _adaptive_axes(name, dims, input, output_size), return_indices
-    )
+    axes = _adaptive_axes(f"adaptive_max_pool{dims}d", dims, input, output_size)
+    check_input(f"adaptive_max_pool{dims}d", input, dims)
+    return _max_pool("adaptive_max_pool{}d", input, axes, return_indices)
 
 
 def max_pool1d(

@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -43,7 +43,7 @@ class ResizedAxis:
     mode: str
     align_corners: bool
     antialias: bool
-    precision: type[np.floating[Any]]  # positions must round as torch's do, or "nearest" picks other pixels
+    precision: Any  # a NumPy float type: positions must round as torch's do
 
     def _step(self) -> Array:
         """The distance between outputs, in inputs."""
@@ -53,14 +53,14 @@ class ResizedAxis:
 
     def taps(self) -> Taps:
         step, last = self._step(), self.size - 1
-        counted = np.arange(self.outputs, dtype=self.precision)[:, None]
+        counted = np.arange(self.outputs, dtype=np.float64)[:, None]
         centres = (counted + 0.5) * step  # an element is a cell of width 1, so the first is centred on 0.5
         if self.mode.startswith("nearest"):
-            sources = counted * step if self.mode == "nearest" else centres
+            sources = np.float32(counted * step if self.mode == "nearest" else centres)
             return Taps.of(self.size, np.floor(sources).clip(max=last))
         if self.antialias:
-            return self._antialiased(centres, max(step, 1))
-        positions = counted * step if self.align_corners else centres - 0.5
+            return self._antialiased(self.precision(centres), max(step, 1))
+        positions = self.precision(counted * step if self.align_corners else centres - 0.5)
         if self.mode == "bicubic":
             sources = np.floor(positions) + np.arange(-1, 3)
             return Taps.of(self.size, sources.clip(0, last), _cubic(abs(sources - positions), -0.75))
@@ -111,9 +111,13 @@ def _check_mode(mode: str, dims: int, align_corners: bool | None, antialias: boo
 
 @autocasts(cuda="float32")
 def _resize(input: Tensor, name: str, axes: tuple[ResizedAxis, ...]) -> Tensor:
-    if input.dtype is minitorch.uint8:
-        return linear_map(name)(input.float(), axes).round().clamp(0, 255).byte()
-    return linear_map(name)(input, axes)
+    if input.dtype is not minitorch.uint8 or axes[0].mode.startswith("nearest"):
+        return linear_map(name)(input, axes)
+    for dim in reversed(range(len(axes))):  # pixels are rounded and clipped after each axis
+        kept = [replace(axes[0], size=n, outputs=n, scale_factor=None) for n in input.shape[2:]]
+        only_this = (*kept[:dim], axes[dim], *kept[dim + 1 :])
+        input = linear_map(name)(input.float(), only_this).round().clamp(0, 255).byte()
+    return input
 
 
 def interpolate(
@@ -152,8 +156,16 @@ def interpolate(
         raise RuntimeError(
             f"Input and output sizes should be greater than 0, but {list(old)} would become {new}."
         )
-    precision = np.float64 if input.dtype is minitorch.float64 and mode != "nearest" else np.float32
-    scales = factors if size is None and not recompute_scale_factor else [None] * dims
+    # torch has a kernel of its own for "nearest" on small images, which always works in float32.
+    small = mode.startswith("nearest") and dims == 2 and sum(new) <= 128
+    precision = np.float64 if input.dtype is minitorch.float64 and not small else np.float32
+    # And some of its kernels drop the factor of an axis that keeps, or doubles, its size.
+    one_axis_at_a_time = antialias or (input.dtype is minitorch.uint8 and mode == "bicubic")
+    ratios = (1, 2) if small and mode == "nearest" else (1,) if one_axis_at_a_time else ()
+    scales = [
+        None if size is not None or recompute_scale_factor or new[i] / old[i] in ratios else factors[i]
+        for i in range(dims)
+    ]
     axes = tuple(
         ResizedAxis(*axis, mode, bool(align_corners), antialias, precision)
         for axis in zip(old, new, scales, strict=True)

@@ -194,7 +194,7 @@ class _ConvTransposeNd(_ConvNd):
         extra = tuple(map(operator.sub, output_size[-self.dims :], least))
         if not all(0 <= amount < step for amount, step in zip(extra, self.stride, strict=True)):
             raise ValueError(
-                f"Cannot reach the requested output size {output_size} from {list(size)}: valid sizes start at "
+                f"The requested output size {output_size} is out of reach: valid sizes start at "
                 f"{list(least)}, and exceed that by less than the stride {self.stride}."
             )
         return extra

@@ -46,7 +46,8 @@ def _conv(dims: int, transposed: bool, d: Draw) -> Call:
 
 def _conv_layer(dims: int, kind: str, d: Draw) -> tuple[Call, Call]:
     groups = d.integer(1, 2)
-    inputs, outputs = groups * d.integer(1, 2), groups * d.integer(1, 2) + d.rarely()
+    inputs, outputs = groups * d.integer(1, 2), groups * d.integer(1, 2)
+    outputs += d.rarely() and kind != "LazyConv"  # torch's lazy layers leave this mistake to their first call
     settings = _settings(d, dims, kind == "ConvTranspose") | d.some(bias=False)
     if kind != "ConvTranspose":
         settings |= d.some(padding_mode=d.choice("reflect", "replicate", "circular"))
@@ -82,16 +83,21 @@ def _fold(d: Draw) -> tuple[Call, Call]:
     return call(size, kernel, dilation, padding, stride), call(d.tensor(shape))
 
 
+def _batch(d: Draw) -> tuple[int, ...]:
+    """Never empty, since torch's `pixel_unshuffle` then returns its input's shape."""
+    return d.shape(max_dims=2, min_side=1, max_side=2)
+
+
 def _shuffle(d: Draw) -> tuple[Call, Call]:
     factor = d.integer(1, 3)
     channels = d.integer(1, 2) * factor**2 + d.rarely()
-    return call(factor), call(d.tensor((*d.shape(max_dims=2, max_side=2), channels, d.side(1), d.side(1))))
+    return call(factor), call(d.tensor((*_batch(d), channels, d.side(1), d.side(1))))
 
 
 def _unshuffle(d: Draw) -> tuple[Call, Call]:
     factor = d.integer(1, 3)
     size = d.integer(1, 2) * factor + d.rarely(), d.integer(1, 2) * factor
-    return call(factor), call(d.tensor((*d.shape(max_dims=2, max_side=2), d.side(1), *size)))
+    return call(factor), call(d.tensor((*_batch(d), d.side(1), *size)))
 
 
 def as_function(layer_sample: Any, d: Draw) -> Call:
@@ -102,11 +108,13 @@ def as_function(layer_sample: Any, d: Draw) -> Call:
 
 RECORDS: list[Record] = [Layer("nn.ConvTranspose2d", _to_output_size)]
 for dims in (1, 2, 3):
+    # For signals and volumes, whether torch's result is channels-last depends on the back end it picks.
+    options: dict[str, Any] = {"specials": False, "strides": dims == 2}
     RECORDS += [
-        Op(f"nn.functional.conv{dims}d", partial(_conv, dims, False), specials=False),
-        Op(f"nn.functional.conv_transpose{dims}d", partial(_conv, dims, True), specials=False),
+        Op(f"nn.functional.conv{dims}d", partial(_conv, dims, False), **options),
+        Op(f"nn.functional.conv_transpose{dims}d", partial(_conv, dims, True), **options),
         *(
-            Layer(f"nn.{kind}{dims}d", partial(_conv_layer, dims, kind))
+            Layer(f"nn.{kind}{dims}d", partial(_conv_layer, dims, kind), **options)
             for kind in ("Conv", "ConvTranspose", "LazyConv")
         ),
     ]

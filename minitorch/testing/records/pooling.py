@@ -18,7 +18,8 @@ def _window(d: Draw, dims: int) -> dict[str, Any]:
 
 def _max_pool(dims: int, d: Draw) -> tuple[Call, Call]:
     options = d.some(dilation=per_axis(d, dims, 1, 2), return_indices=True)
-    return call(**_window(d, dims), **options), call(images(d, dims, low=3))
+    # torch refuses some layouts of a single volume.
+    return call(**_window(d, dims), **options), call(images(d, dims, low=3, dense=dims == 3))
 
 
 def _avg_pool(dims: int, d: Draw) -> tuple[Call, Call]:
@@ -46,7 +47,8 @@ def _constant_pad(d: Draw) -> Call:
 
 def _pad(mode: str, d: Draw) -> Call:
     dims = d.integer(1, 3)
-    return call(images(d, dims, low=3), [d.integer(-1, 3) for _ in range(2 * dims)], mode)
+    most = 2 if mode == "circular" else 3  # torch reads unset memory if it wraps more than a crop has left
+    return call(images(d, dims, low=3), [d.integer(-1, most) for _ in range(2 * dims)], mode)
 
 
 def _pad_layer(dims: int, kind: str, d: Draw) -> tuple[Call, Call]:
@@ -54,9 +56,11 @@ def _pad_layer(dims: int, kind: str, d: Draw) -> tuple[Call, Call]:
     return call(per_axis(d, 2 * dims, 0, 2), *value), call(images(d, dims, low=3))
 
 
-def _amount(d: Draw, dims: int) -> dict[str, Any]:
+def _amount(d: Draw, dims: int, least: int = 1) -> dict[str, Any]:
     factors = tuple(d.choice(2.0, 0.6, 1.7, 1.0, 3.0) for _ in range(dims))
-    return {"size": per_axis(d, dims, 1, 9)} if d.boolean() else {"scale_factor": d.choice(2, 1.5, factors)}
+    return (
+        {"size": per_axis(d, dims, least, 9)} if d.boolean() else {"scale_factor": d.choice(2, 1.5, factors)}
+    )
 
 
 def _upsample(d: Draw) -> tuple[Call, Call]:
@@ -71,8 +75,9 @@ def _upsample(d: Draw) -> tuple[Call, Call]:
 
 def _antialiased(d: Draw) -> Call:
     mode = d.choice("bilinear", "bicubic", "lanczos")
-    input = d.tensor((d.integer(1, 2), 2, d.integer(2, 12), d.integer(2, 12)))
-    return call(input, mode=mode, antialias=True, **_amount(d, 2))
+    input = d.tensor((d.integer(1, 2), 2, d.integer(2, 12), d.integer(4, 12)))
+    # Never to a width of 1, where torch repeats the first row.
+    return call(input, mode=mode, antialias=True, **_amount(d, 2, least=2))
 
 
 def _upsample_2d(d: Draw) -> tuple[Call, Call]:
@@ -81,7 +86,11 @@ def _upsample_2d(d: Draw) -> tuple[Call, Call]:
 
 RECORDS: list[Record] = [
     Op("nn.functional.pad", _constant_pad, dtypes=ALL),
-    *(Op("nn.functional.pad", partial(_pad, mode)) for mode in ("reflect", "replicate", "circular")),
+    # The layers below compare the strides.
+    *(
+        Op("nn.functional.pad", partial(_pad, mode), strides=False)
+        for mode in ("reflect", "replicate", "circular")
+    ),
     # Whether a neighbour of weight 0 spreads its NaN depends on the kernel.
     Op("nn.functional.interpolate", partial(as_function, _upsample), specials=False),
     Op("nn.functional.interpolate", _antialiased, specials=False),
@@ -90,6 +99,7 @@ RECORDS: list[Record] = [
     Layer("nn.UpsamplingBilinear2d", _upsample_2d),
 ]
 for dims in (1, 2, 3):
+    strides = dims < 3  # which volumes torch takes for channels-last varies from kernel to kernel
     for function, layer, sample in (
         ("max_pool", "MaxPool", _max_pool),
         ("avg_pool", "AvgPool", _avg_pool),
@@ -99,8 +109,13 @@ for dims in (1, 2, 3):
         of_layer = partial(sample, dims)
         # Whether a sum of the largest floats overflows depends on when it is divided.
         RECORDS.append(
-            Op(f"nn.functional.{function}{dims}d", partial(as_function, of_layer), specials="max" in function)
+            Op(
+                f"nn.functional.{function}{dims}d",
+                partial(as_function, of_layer),
+                specials="max" in function,
+                strides=strides,
+            )
         )
-        RECORDS.append(Layer(f"nn.{layer}{dims}d", of_layer))
+        RECORDS.append(Layer(f"nn.{layer}{dims}d", of_layer, strides=strides))
     for kind in ("Zero", "Constant", "Reflection", "Replication", "Circular"):
-        RECORDS.append(Layer(f"nn.{kind}Pad{dims}d", partial(_pad_layer, dims, kind)))
+        RECORDS.append(Layer(f"nn.{kind}Pad{dims}d", partial(_pad_layer, dims, kind), strides=strides))
