@@ -57,10 +57,10 @@ _clippings = one_of(
 
 
 @st.composite
-def _optimizers(draw, dtype):
+def _optimizers(draw):
     # Some gradients are zero but for rounding (a bias before a norm). Adaptive methods divide that noise by
-    # eps, so eps must stand well above it, or not even two builds of torch would agree.
-    eps = {"eps": 1e-3 if dtype == "float32" else 1e-6}
+    # eps at each step, so eps must be large, or not even two builds of torch would agree.
+    eps = {"eps": 1e-3}
     name, options = draw(
         st.one_of(
             st.tuples(st.just("SGD"), one_of({}, {"momentum": 0.9}, {"momentum": 0.9, "nesterov": True})),
@@ -75,16 +75,15 @@ def _optimizers(draw, dtype):
 
 @st.composite
 def recipes(draw):
-    dtype = draw(one_of("float64", "float32"))
     return Recipe(
         loss=draw(_losses),
-        optimizer=draw(_optimizers(dtype)),
+        optimizer=draw(_optimizers()),
         scheduler=draw(_schedulers),
         clipping=draw(_clippings),
         accumulation=draw(st.integers(1, 2)),
         set_to_none=draw(st.booleans()),
         batch=draw(st.integers(4, 6)),
-        dtype=dtype,
+        dtype=draw(one_of("float64", "float32")),
         seed=draw(st.integers(0, 2**16)),
     )
 

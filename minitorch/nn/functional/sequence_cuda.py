@@ -11,30 +11,26 @@ from typing import Any
 from minitorch.core import backend
 from minitorch.core.backend import Array
 
-# An LSTM step has a thread for each element of the state. Its four gates lie `hidden` apart in a row.
-_FIND_GATES = """
-    const long long in = i / hidden * 4 * hidden + i % hidden;
-    const long long forget = in + hidden, candidate = forget + hidden, out = candidate + hidden;
-"""
+# An LSTM step has a thread for each element of the state. Its four gates are `size` elements apart.
 _LSTM_STEP = """
-    const T write = 1 / (1 + exp(-from_input[in] - from_state[in]));
-    const T keep = 1 / (1 + exp(-from_input[forget] - from_state[forget]));
-    const T content = tanh(from_input[candidate] + from_state[candidate]);
-    const T read = 1 / (1 + exp(-from_input[out] - from_state[out]));
-    gates[in] = write, gates[forget] = keep, gates[candidate] = content, gates[out] = read;
+    const T write = gates[i] = 1 / (1 + exp(-from_input[i] - from_state[i]));
+    const T keep = gates[i + size] = 1 / (1 + exp(-from_input[i + size] - from_state[i + size]));
+    const T content = gates[i + 2 * size] = tanh(from_input[i + 2 * size] + from_state[i + 2 * size]);
+    const T read = gates[i + 3 * size] = 1 / (1 + exp(-from_input[i + 3 * size] - from_state[i + 3 * size]));
     old_h = h, old_c = c;
     c = keep * c + write * content;
     tanh_c = tanh(c);
     output = h = read * tanh_c;
 """
 _LSTM_STEP_BACKWARD = """
-    const T write = gates[in], keep = gates[forget], content = gates[candidate], read = gates[out];
+    const T write = gates[i], keep = gates[i + size];
+    const T content = gates[i + 2 * size], read = gates[i + 3 * size];
     const T total_h = grad_h + grad_output;
     const T total_c = grad_c + total_h * read * (1 - tanh_c * tanh_c);
-    grad_gates[in] = total_c * content * write * (1 - write);
-    grad_gates[forget] = total_c * old_c * keep * (1 - keep);
-    grad_gates[candidate] = total_c * write * (1 - content * content);
-    grad_gates[out] = total_h * tanh_c * read * (1 - read);
+    grad_gates[i] = total_c * content * write * (1 - write);
+    grad_gates[i + size] = total_c * old_c * keep * (1 - keep);
+    grad_gates[i + 2 * size] = total_c * write * (1 - content * content);
+    grad_gates[i + 3 * size] = total_h * tanh_c * read * (1 - read);
     grad_c = total_c * keep;
 """
 
@@ -67,18 +63,16 @@ def lstm_step(
     from_input: Array, from_state: Array, h: Array, c: Array, gates: Array, history: Array, output: Array
 ) -> None:
     writes = "raw T gates, T h, T c, T old_h, T old_c, T tanh_c, T output"
-    kernel = _kernel(
-        "lstm_step", "raw T from_input, raw T from_state, int64 hidden", writes, _FIND_GATES + _LSTM_STEP
-    )
-    kernel(from_input, from_state, h.shape[1], gates, h, c, *history, output)
+    kernel = _kernel("lstm_step", "raw T from_input, raw T from_state, int64 size", writes, _LSTM_STEP)
+    kernel(from_input, from_state, h.size, gates, h, c, *history, output)
 
 
 def lstm_step_backward(
     gates: Array, history: Array, grad_output: Array, grad_h: Array, grad_c: Array, grad_gates: Array
 ) -> None:
-    reads = "raw T gates, T old_c, T tanh_c, T grad_output, T grad_h, int64 hidden"
-    kernel = _kernel("lstm_backward", reads, "T grad_c, raw T grad_gates", _FIND_GATES + _LSTM_STEP_BACKWARD)
-    kernel(gates, history[1], history[2], grad_output, grad_h, grad_h.shape[1], grad_c, grad_gates)
+    reads = "raw T gates, T old_c, T tanh_c, T grad_output, T grad_h, int64 size"
+    kernel = _kernel("lstm_backward", reads, "T grad_c, raw T grad_gates", _LSTM_STEP_BACKWARD)
+    kernel(gates, history[1], history[2], grad_output, grad_h, grad_h.size, grad_c, grad_gates)
 
 
 def softmax(scores: Array, last_visible: int) -> None:
