@@ -76,18 +76,34 @@ sin_ = Tensor.sin_
 tanh_ = Tensor.tanh_
 
 # The rest is imported on first use, which keeps `import minitorch` quick.
-_LAZY_NAMES = {"alias_as_torch": "runner", "load": "serialization", "save": "serialization"}
+_LAZY_NAMES = {
+    "GradScaler": "amp",
+    "alias_as_torch": "runner",
+    "are_deterministic_algorithms_enabled": "backends.determinism",
+    "autocast": "amp",
+    "get_autocast_dtype": "amp.autocast_mode",
+    "get_float32_matmul_precision": "backends.cuda",
+    "is_autocast_enabled": "amp.autocast_mode",
+    "load": "serialization",
+    "save": "serialization",
+    "set_float32_matmul_precision": "backends.cuda",
+    "use_deterministic_algorithms": "backends.determinism",
+}
 
 if TYPE_CHECKING:
-    from minitorch import (
-        cuda as cuda,
-        linalg as linalg,
-        nn as nn,
-        optim as optim,
-        serialization as serialization,
-        testing as testing,
-        utils as utils,
+    from minitorch import accelerator as accelerator, amp as amp, backends as backends, cuda as cuda
+    from minitorch import linalg as linalg, nn as nn, optim as optim, profiler as profiler
+    from minitorch import serialization as serialization, testing as testing, utils as utils
+    from minitorch import version as version, xpu as xpu
+    from minitorch.amp import GradScaler as GradScaler, autocast as autocast
+    from minitorch.amp.autocast_mode import get_autocast_dtype as get_autocast_dtype
+    from minitorch.amp.autocast_mode import is_autocast_enabled as is_autocast_enabled
+    from minitorch.backends.cuda import get_float32_matmul_precision as get_float32_matmul_precision
+    from minitorch.backends.cuda import set_float32_matmul_precision as set_float32_matmul_precision
+    from minitorch.backends.determinism import (
+        are_deterministic_algorithms_enabled as are_deterministic_algorithms_enabled,
     )
+    from minitorch.backends.determinism import use_deterministic_algorithms as use_deterministic_algorithms
     from minitorch.runner import alias_as_torch as alias_as_torch
     from minitorch.serialization import load as load, save as save
 else:

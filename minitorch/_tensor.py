@@ -258,6 +258,7 @@ class Tensor(TensorBase):
     tolist = interop.tolist
     is_pinned = memory.is_pinned
     pin_memory = memory.pin_memory
+    record_stream = memory.record_stream
     resize_ = memory.resize_
     resize_as_ = memory.resize_as_
     set_ = memory.set_

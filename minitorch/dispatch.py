@@ -48,6 +48,7 @@ class Primitive:
         self.name = kernel.__name__.strip("_")
         self.signature = inspect.signature(kernel)
         self.positional = [p for p in self.signature.parameters.values() if p.kind is not p.KEYWORD_ONLY]
+        self.arity = len(self.positional)
         self.tensor_positions = [i for i, p in enumerate(self.positional) if p.annotation == "Tensor"]
         self.node_class: type[FormulaNode] | None = None
         self.view = False
@@ -110,7 +111,7 @@ def primitive(
 
 def dispatch(op: Primitive, args: Args, kwargs: Kwargs) -> Any:
     """Run a primitive, and record it if any input requires grad."""
-    if len(args) < len(op.positional):
+    if len(args) < op.arity:
         args = op.complete(args, kwargs)
     for position in op.tensor_positions:
         if not isinstance(args[position], TensorBase):
@@ -125,7 +126,7 @@ def dispatch(op: Primitive, args: Args, kwargs: Kwargs) -> Any:
     if node is None and not (op.view or op.mutated_positions or settings.subclasses_in_use):
         return result
 
-    results = result if isinstance(result, tuple) else (result,)
+    results = result if type(result) is tuple else (result,)
     if op.view:
         restriction = "is one of several that one call returned" if results is result else None
         for each in results:
@@ -133,7 +134,8 @@ def dispatch(op: Primitive, args: Args, kwargs: Kwargs) -> Any:
     if node is not None and results and results[0]._dtype.is_floating_point:
         for each in results[: op.differentiable]:
             history.set_history(each, node)
-        node._save_outputs(results)
+        if node._plan.outputs:
+            node._save_outputs(results)
     for position in op.mutated_positions:
         if args[position] is not None:
             history.bump_version(args[position])
@@ -190,8 +192,6 @@ def run(op: Primitive, args: Args, kwargs: Kwargs) -> Any:
                 return _QUIET.copy().run(op.kernel, *args, **kwargs)
         return _QUIET.copy().run(op.kernel, *args, **kwargs)
     except MemoryError as error:
-        if type(error).__module__.startswith("cupy"):
-            raise backend.OutOfMemoryError(f"CUDA out of memory. {error} Try a smaller batch.") from None
         raise RuntimeError(f"{op.name}() can't allocate memory: {error}") from None
 
 

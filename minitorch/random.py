@@ -44,11 +44,11 @@ def set_rng_state(new_state: Tensor) -> None:
 
 @contextmanager
 def fork_rng(
-    devices: Iterable[DeviceLike] | None = None, enabled: bool = True, device_type: str = "cuda"
+    devices: Iterable[DeviceLike] | None = None, enabled: bool = True, device_type: str | None = None
 ) -> Iterator[None]:
     """Put the streams of the CPU and of these GPUs (by default all) back as they were, after the block."""
     if devices is None:
-        devices = range(backend.gpu_count() if settings.cuda_in_use and device_type == "cuda" else 0)
+        devices = range(backend.gpu_count() if settings.cuda_in_use and device_type in (None, "cuda") else 0)
     generators = [generator_for(where) for where in (CPU, *map(backend.resolve, devices))] if enabled else []
     states = [generator.get_state() for generator in generators]
     try:

@@ -1,11 +1,15 @@
 """Automatic differentiation as users meet it, like `torch.autograd`. The machinery is in `minitorch.tape`."""
 
+from importlib import import_module
+from typing import Any
+
 from minitorch.autograd import function, functional, graph
 from minitorch.autograd.anomaly_mode import detect_anomaly, set_detect_anomaly
 from minitorch.autograd.function import Function
 from minitorch.autograd.grad_mode import enable_grad, inference_mode, no_grad, set_grad_enabled
 from minitorch.autograd.numerical import GradcheckError, gradcheck, gradgradcheck
 from minitorch.autograd.variable import Variable
+from minitorch.core.missing import missing_attribute
 from minitorch.tape.start import backward, grad
 
 __all__ = [
@@ -26,3 +30,9 @@ __all__ = [
     "set_detect_anomaly",
     "set_grad_enabled",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    if name == "profiler":  # it is built on the layers above this one, so it waits to be asked for
+        return import_module(f"{__name__}.profiler")
+    raise missing_attribute(__name__, name)

@@ -39,8 +39,7 @@ def elementwise(
     """
     if out is None and (arrays := _arrays_if_simple(operands)):
         result = getattr(np, function)(*arrays) if isinstance(function, str) else function(np, *arrays)
-        if type(result) is np.ndarray:
-            return adopt(result, dtypes.from_numpy(result.dtype), CPU)
+        return adopt(result, dtypes.bool_ if predicate else operands[0]._dtype, CPU)  # type: ignore[union-attr]
 
     common = result_type(*operands[masks:])
     if floating and not common.is_floating_point:

@@ -38,6 +38,7 @@ class Settings:
     detect_anomaly = False  # nodes remember the line that recorded them...
     check_nan = False  # ...and backward stops at the first NaN
     allow_tf32 = False
+    deterministic = False
     cuda_in_use = False  # until it is, dispatch need not compare devices
     subclasses_in_use = False  # nor look for subclasses of Tensor
 

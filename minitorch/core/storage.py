@@ -17,6 +17,7 @@ from minitorch.core.state import settings
 class _Cells:
     """What both kinds of storage offer: their memory as a list that can be printed, read and written."""
 
+    __slots__ = ()
     dtype: dtypes.dtype
     device: device
 
@@ -85,20 +86,22 @@ class _Cells:
 class UntypedStorage(_Cells):
     """A run of bytes on one device, made from a number of bytes or from their values."""
 
+    __slots__ = ("device", "_memory", "_resizable", "_pinned", "__weakref__")
     dtype = dtypes.uint8
-    _resizable = True  # not if the memory is borrowed, from NumPy say
-    _pinned = False
 
     def __init__(self, source: int | Sequence[int] = 0, *, device: DeviceLike | None = None) -> None:
         self.device = backend.resolve(device)
         values = np.zeros(source, np.uint8) if isinstance(source, int) else np.array(list(source), np.uint8)
         self._memory: Array = backend.transfer(values, self.device)
+        self._resizable = True  # not if the memory is borrowed, from NumPy say
+        self._pinned = False
 
     @staticmethod
     def _holding(memory: Array, where: device, resizable: bool = True) -> UntypedStorage:
         """A storage over the bytes of a row-major array, whose own shape and dtype no longer matter."""
         storage = object.__new__(UntypedStorage)
         storage._memory, storage.device, storage._resizable = memory, where, resizable
+        storage._pinned = False
         return storage
 
     def untyped(self) -> UntypedStorage:

@@ -46,6 +46,7 @@ def same_layout(shape: Shape, strides: Shape, other: Shape) -> bool:
     return strides == other or 0 in shape or all(n == 1 or a == b for n, a, b in zip(shape, strides, other))
 
 
+@lru_cache(maxsize=4096)
 def is_contiguous(shape: Shape, strides: Shape) -> bool:
     """Whether counting through the indices walks through memory cell by cell."""
     return same_layout(shape, strides, contiguous_strides(shape))

@@ -9,13 +9,12 @@ from __future__ import annotations
 
 import math
 import weakref
-from collections.abc import Callable
 from functools import cache
-from typing import TYPE_CHECKING, Any, TypeGuard, overload
+from typing import TYPE_CHECKING, TypeGuard, overload
 
 import numpy as np
 
-from minitorch.core import backend, dtypes, memory_formats
+from minitorch.core import backend, devices, dtypes, memory_formats
 from minitorch.core.backend import Array
 from minitorch.core.devices import CPU, device
 from minitorch.core.dtypes import dtype
@@ -34,52 +33,61 @@ from minitorch.core.strides import (
 if TYPE_CHECKING:
     from minitorch._tensor import Tensor
     from minitorch.tape.history import View
-    from minitorch.tape.node import AccumulateGrad, Node
+    from minitorch.tape.node import AccumulateGrad, Hooks, Node
 
 
 class VersionCounter:
     """Counts writes, so that backward can tell that a tensor it saved has changed. Views share one."""
 
-    value = 0
+    __slots__ = ("value",)
+    value: int
 
 
 INFERENCE = VersionCounter()  # stands in for a counter in the tensors that inference mode makes
+INFERENCE.value = 0
 
 
 class TensorBase:
-    """The data of a tensor, and the fields in which autograd keeps its history."""
+    """The data of a tensor, and the fields in which autograd keeps its history. See `new_tensor`."""
+
+    _storage: UntypedStorage
+    _dtype: dtypes.dtype
+    _device: devices.device
+    _shape: Shape
+    _strides: Shape
+    _offset: int
+    _counter: VersionCounter
+
+    # Worked out from the above, and kept for speed.
+    _contiguous: bool
+    _window: Array
+    _window_memory: Array
+
+    _requires_grad: bool
+    _grad: Tensor | None
+    _grad_fn: Node | None  # the node that made this tensor...
+    _output_nr: int  # ...and which of its outputs this is
+    _view: View | None
+    _accumulator: weakref.ref[AccumulateGrad] | None
+    _hooks: Hooks | None
+    _post_accumulate_hooks: Hooks | None
+    _retains_grad: bool
 
     __slots__ = (
-        *("_storage", "_dtype", "_device", "_shape", "_strides", "_offset"),
-        *("_contiguous", "_window", "_window_memory", "_counter"),
+        *("_storage", "_dtype", "_device", "_shape", "_strides", "_offset", "_counter"),
+        *("_contiguous", "_window", "_window_memory"),
         *("_requires_grad", "_grad", "_grad_fn", "_output_nr", "_view", "_accumulator"),
         *("_hooks", "_post_accumulate_hooks", "_retains_grad"),
     )
 
     def _point_at(
-        self, storage: UntypedStorage, of: dtype, shape: Shape, strides: Shape, offset: int
+        self, storage: UntypedStorage, of: dtypes.dtype, shape: Shape, strides: Shape, offset: int
     ) -> None:
-        self._storage = storage
-        self._dtype = of
-        self._device = storage.device
-        self._shape = shape
-        self._strides = strides
-        self._offset = offset
-        self._contiguous = strides is contiguous_strides(shape) or is_contiguous(shape, strides)
-        self._window: Array = None
-        self._window_memory: Array = None
-
-    def _start_history(self, counter: VersionCounter) -> None:
-        self._counter = counter
-        self._requires_grad = False
-        self._grad: Tensor | None = None
-        self._grad_fn: Node | None = None  # the node that made this tensor...
-        self._output_nr = 0  # ...and which of its outputs this is
-        self._view: View | None = None
-        self._accumulator: weakref.ref[AccumulateGrad] | None = None
-        self._hooks: dict[int, Callable[..., Any]] | None = None
-        self._post_accumulate_hooks: dict[int, Callable[..., Any]] | None = None
-        self._retains_grad = False
+        """Show other memory, or the same memory in another way."""
+        self._storage, self._dtype, self._device = storage, of, storage.device
+        self._shape, self._strides, self._offset = shape, strides, offset
+        self._contiguous = is_contiguous(shape, strides)
+        self._window = self._window_memory = None
 
     @property
     def _array(self) -> Array:
@@ -234,14 +242,29 @@ def new_tensor(
     storage: UntypedStorage,
     of: dtype,
     shape: Shape,
-    strides: Shape,
+    strides: Shape | None = None,
     offset: int = 0,
     counter: VersionCounter | None = None,
 ) -> Tensor:
-    """A tensor over a storage, with no history."""
+    """A tensor over a storage, with no history. It is row-major unless given strides.
+
+    Every op ends here, so this sets the fields itself and calls as little as it can.
+    """
+    if counter is None and state.inference:
+        counter = INFERENCE
+    elif counter is None:
+        counter = VersionCounter()
+        counter.value = 0
     tensor = object.__new__(tensor_class())
-    tensor._point_at(storage, of, shape, strides, offset)
-    tensor._start_history(counter or (INFERENCE if state.inference else VersionCounter()))
+    tensor._storage, tensor._dtype, tensor._device = storage, of, storage.device
+    tensor._shape, tensor._offset, tensor._counter = shape, offset, counter
+    tensor._strides = contiguous_strides(shape) if strides is None else strides
+    tensor._contiguous = strides is None or is_contiguous(shape, strides)
+    tensor._window = tensor._window_memory = None
+    tensor._requires_grad = tensor._retains_grad = False
+    tensor._grad = tensor._grad_fn = tensor._view = tensor._accumulator = None
+    tensor._hooks = tensor._post_accumulate_hooks = None
+    tensor._output_nr = 0
     return tensor
 
 
@@ -252,15 +275,16 @@ def alias(source: TensorBase, shape: Shape, strides: Shape, offset: int) -> Tens
 
 def twin(source: TensorBase) -> Tensor:
     """An alias with the same geometry: the tensor without its history."""
-    tensor = alias(source, source._shape, source._strides, source._offset)
+    tensor = new_tensor(
+        source._storage, source._dtype, source._shape, source._strides, source._offset, source._counter
+    )
     tensor._window, tensor._window_memory = source._window, source._window_memory
     return tensor
 
 
 def adopt(array: Array, of: dtype, where: device) -> Tensor:
     """Make a new row-major array the storage of a contiguous tensor, with no checks and no copy."""
-    shape = array.shape
-    tensor = new_tensor(UntypedStorage._holding(array, where), of, shape, contiguous_strides(shape))
+    tensor = new_tensor(UntypedStorage._holding(array, where), of, array.shape)
     tensor._window = tensor._window_memory = array
     return tensor
 

@@ -17,6 +17,7 @@ from minitorch.core.size import Shape
 from minitorch.core.strides import broadcast_shapes
 from minitorch.core.tensor_base import TensorBase, allocate, wrap
 from minitorch.dispatch import Out, inplace, primitive
+from minitorch.ops import memory
 
 if TYPE_CHECKING:
     from minitorch._tensor import Tensor
@@ -44,9 +45,13 @@ def contiguous(input: Tensor, memory_format: MemoryFormat = contiguous_format) -
 
 
 @primitive(any_device=True, input=lambda grad, input_device: grad.to(input_device))  # the engine casts
-def _to_copy(input: Tensor, dtype: dtypes.dtype, device: Device, strides: Shape) -> Tensor:
+def _to_copy(
+    input: Tensor, dtype: dtypes.dtype, device: Device, strides: Shape, non_blocking: bool = False
+) -> Tensor:
     if device is not input._device:
-        return wrap(backend.transfer(input._array, device), dtype, strides)
+        if non_blocking and device is CPU:
+            return memory.start_download(input, dtype, strides)
+        return wrap(backend.transfer(input._array, device, non_blocking), dtype, strides)
     if dtype is not input._dtype:
         return wrap(input._array, dtype, strides)
     result = allocate(input._shape, strides, dtype, device)
@@ -91,7 +96,7 @@ def to(
         and (wanted is preserve_format or input.is_contiguous(wanted))
     ):
         return input
-    return _to_copy(input, dtype, where, format_strides(wanted, input._shape, input._strides))
+    return _to_copy(input, dtype, where, format_strides(wanted, input._shape, input._strides), non_blocking)
 
 
 class Cast(Protocol):
@@ -137,11 +142,11 @@ def type_as(input: Tensor, other: Tensor) -> Tensor:
 @primitive(
     node="CopyBackwards", any_device=True, input=no_gradient, src=lambda grad, src_device: grad.to(src_device)
 )
-def _copy(input: Tensor, src: Tensor, *, out: Out = None) -> Tensor:
+def _copy(input: Tensor, src: Tensor, non_blocking: bool = False, *, out: Out = None) -> Tensor:
     assert out is input  # only the in-place form is offered
     shape = broadcast_shapes(input._shape, src._shape)
     destination.prepare(input, shape, input._strides, (input, src))
-    input._array[...] = backend.cast(backend.transfer(src._array, input._device), input._dtype)
+    input._array[...] = backend.cast(backend.transfer(src._array, input._device, non_blocking), input._dtype)
     return input
 
 
@@ -150,7 +155,7 @@ _copy_ = inplace(_copy)
 
 def copy_(input: Tensor, src: Operand, non_blocking: bool = False) -> Tensor:
     """Overwrite the elements with those of `src`, broadcast, cast and moved as needed."""
-    return _copy_(input, src) if isinstance(src, TensorBase) else fill_(input, src)
+    return _copy_(input, src, non_blocking) if isinstance(src, TensorBase) else fill_(input, src)
 
 
 def as_element(value: Number, dtype: dtypes.dtype) -> Any:

@@ -39,6 +39,13 @@ class Formula:
         self.takes_all_grads = first == "grads"
         self.is_joint = "needs" in self.names
 
+    def apply(self, grads: Grads, values: Mapping[str, Any]) -> Any:
+        """Call the formula with the values that it names."""
+        arguments: list[Any] = [grads if self.takes_all_grads else grads[0]]
+        for name in self.names:
+            arguments.append(values[name])
+        return self.function(*arguments)
+
 
 class Derivatives:
     """All the formulas of one op, matched against its signature."""
@@ -88,19 +95,21 @@ class FormulaNode(Node):
         """Before the kernel runs: make the node and save the inputs, if any input requires grad."""
         derivatives = cls._derivatives
         edges: list[Edge] = []
-        anything_requires_grad = False
+        wanted: tuple[bool, ...] = ()
         for position in derivatives.input_positions:
             argument = args[position]
-            for each in argument if isinstance(argument, (list, tuple)) else (argument,):
-                if is_tensor(each) and requires_grad(each):
-                    anything_requires_grad = True
-                    edges.append(gradient_edge(each))
-                else:
-                    edges.append(NO_EDGE)
-        if not anything_requires_grad:
+            if is_tensor(argument) and requires_grad(argument):
+                edges.append(gradient_edge(argument))
+                wanted += (True,)
+            elif isinstance(argument, (list, tuple)):
+                edges += [gradient_edge(each) if is_tensor(each) else NO_EDGE for each in argument]
+                wanted += (any(is_tensor(each) and requires_grad(each) for each in argument),)
+            else:
+                edges.append(NO_EDGE)
+                wanted += (False,)
+        if True not in wanted:
             return None
 
-        wanted = () if derivatives.joint else tuple([edge is not NO_EDGE for edge in edges])
         plan = derivatives.plans.get(wanted) or derivatives.plans.setdefault(
             wanted, Plan(derivatives, wanted)
         )
@@ -135,26 +144,21 @@ class FormulaNode(Node):
     def _unpack(self, with_history: bool) -> dict[str, Any]:
         if self._saved is None:
             raise already_freed(self)
-        values = self._saved.copy()
+        values = {}
         for name, value in self._saved.items():
-            if type(value) is SavedTensor or type(value) is _SavedList:
-                values[name] = value.unpack(self, with_history)
+            values[name] = value.unpack(self, with_history) if type(value) in _PACKED else value
         return values
 
     def _backward(self, grads: Grads, needs: Sequence[bool]) -> Grads:
-        values = self._unpack(with_history=state.grad_enabled)
-        results: list[Tensor | None] = [None] * len(needs)
+        values = self._unpack(state.grad_enabled)
         if grads[0] is None and all(grad is None for grad in grads):
-            return results
+            return [None] * len(needs)
         if joint := self._derivatives.joint:
             values["needs"] = tuple(needs)
-            return list(
-                joint.function(grads if joint.takes_all_grads else grads[0], *map(values.get, joint.names))
-            )
-        for index, formula in enumerate(self._derivatives.formulas.values()):
-            if needs[index]:
-                grad = grads if formula.takes_all_grads else grads[0]
-                results[index] = formula.function(grad, *map(values.get, formula.names))
+            return list(joint.apply(grads, values))
+        results = []
+        for formula, needed in zip(self._derivatives.formulas.values(), needs):
+            results.append(formula.apply(grads, values) if needed else None)
         return results
 
     def _release(self) -> None:
@@ -184,6 +188,9 @@ class _SavedList(list[SavedTensor | None]):
 
     def unpack(self, owner: Node, with_history: bool) -> list[Tensor | None]:
         return [None if each is None else each.unpack(owner, with_history) for each in self]
+
+
+_PACKED = (SavedTensor, _SavedList)
 
 
 def _each_tensor(function: Callable[[Any], Any], value: Any) -> Any:

@@ -1,5 +1,5 @@
 """Data loading, checkpointing and hooks, like `torch.utils`."""
 
-from minitorch.utils import data, hooks
+from minitorch.utils import checkpoint, data, hooks
 
-__all__ = ["data", "hooks"]
+__all__ = ["checkpoint", "data", "hooks"]
