@@ -94,6 +94,8 @@ def relu6(input: Tensor, inplace: bool = False) -> Tensor:
 
 @primitive(input=lambda grad, input, negative_slope: grad.where(input > 0, grad * negative_slope))
 def _leaky_relu(input: Tensor, negative_slope: float = 0.01, *, out: Out = None) -> Tensor:
+    if 0 < negative_slope <= 1:  # the usual case, where `maximum` is several times quicker than `where`
+        return _of_floats("leaky_relu", lambda xp, x: xp.maximum(x, x * negative_slope), input, out)
     return _of_floats("leaky_relu", lambda xp, x: xp.where(x > 0, x, x * negative_slope), input, out)
 
 

@@ -161,12 +161,19 @@ def _out_of_bounds(classes: int) -> str:
     )
 
 
-@primitive(
-    outputs=("result", "total_weight"),
-    input=lambda grad, target, weight, total_weight, input_shape, ignore_index, reduction: _nll_loss_backward(
-        grad, target, weight, total_weight, input_shape, ignore_index, reduction
-    ),
-)
+def _input_grad(
+    grad: Tensor,
+    target: Tensor,
+    weight: Tensor | None,
+    total_weight: Tensor,
+    input_shape: tuple[int, ...],
+    ignore_index: int,
+    reduction: str,
+) -> Tensor:
+    return _nll_loss_backward(grad, target, weight, total_weight, input_shape, ignore_index, reduction)
+
+
+@primitive(outputs=("result", "total_weight"), input=_input_grad)
 def _nll_loss(
     input: Tensor, target: Tensor, weight: Tensor | None, ignore_index: int, reduction: str
 ) -> tuple[Tensor, Tensor]:

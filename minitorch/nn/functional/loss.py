@@ -99,7 +99,7 @@ def mse_loss(
     _warn_of_broadcasting(input, target)
     reduction = checked_reduction(size_average, reduce, reduction)
     if weight is None:
-        return _mse_loss(*minitorch.broadcast_tensors(input, target), reduction)
+        return _mse_loss(input, target, reduction)
     return _weighted_reduction((input - target).square(), weight, reduction)
 
 
