@@ -15,6 +15,7 @@ from typing import TypeVar
 
 import minitorch
 from minitorch import Generator, Tensor
+from minitorch.ops.factorizations import qr
 
 __all__ = [
     "calculate_gain",
@@ -218,7 +219,7 @@ def orthogonal_(tensor: Tensor, gain: float = 1, generator: Generator | None = N
         return tensor
     noise = tensor.new_empty(tensor.shape).normal_(generator=generator).flatten(1)
     wide = noise.shape[0] < noise.shape[1]
-    q, r = minitorch.linalg.qr(noise.t() if wide else noise)
+    q, r = qr(noise.t() if wide else noise)
     q = q * r.diagonal().sign()  # QR is free to choose these signs, and its choice is not a fair draw
     return tensor.copy_((q.t() if wide else q).reshape(tensor.shape) * gain)
 

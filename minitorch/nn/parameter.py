@@ -93,7 +93,7 @@ class UninitializedTensorMixin(Tensor):
         raise ValueError(f"An uninitialized parameter or buffer cannot be used. {_CALL_IT_FIRST}")
 
     # Every op reads one of these two, so none can mistake the placeholder for an empty tensor.
-    _shape = _array = property(_refuse, lambda self, value: None)  # type: ignore[assignment]
+    _shape = _array = property(_refuse, lambda self, value: None)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}>"

@@ -40,9 +40,10 @@ def train_in_float64(lib, device, epochs, dropout):
         lib.set_default_dtype(lib.float32)
 
 
-def test_losses_agree_with_torch_step_by_step(device, oracle_device):
+@pytest.mark.parametrize("epochs", [3, pytest.param(20, marks=pytest.mark.slow)])
+def test_losses_agree_with_torch_step_by_step(device, oracle_device, epochs):
     # A GPU's random stream is not torch's, so there the dropout masks would differ.
-    options = {"epochs": 20, "dropout": True} if device == "cpu" else {"epochs": 2, "dropout": False}
+    options = {"epochs": epochs, "dropout": device == "cpu"}
     losses, guesses = train_in_float64(minitorch, device, **options)
     expected_losses, expected_guesses = train_in_float64(torch, oracle_device, **options)
     np.testing.assert_allclose(losses, expected_losses, rtol=1e-9)

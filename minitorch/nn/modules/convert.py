@@ -51,7 +51,7 @@ def to(
 ) -> AnyModule:
     """Move to a device, a floating-point dtype, or those of a tensor. Integer buffers keep their dtype."""
     if isinstance(device, Tensor):
-        device, dtype = device.device, device.dtype
+        dtype, device = device.dtype, device.device
     elif isinstance(device, minitorch.dtype):
         device, dtype = None, device
     if dtype is not None and not dtype.is_floating_point:

@@ -23,6 +23,7 @@ from minitorch.nn.modules import convert, hooks, state
 from minitorch.nn.modules.hooks import Hooks, global_forward_hooks, global_forward_pre_hooks
 from minitorch.nn.modules.hooks import register_module_forward_hook as register_module_forward_hook
 from minitorch.nn.modules.hooks import register_module_forward_pre_hook as register_module_forward_pre_hook
+from minitorch.nn.modules.state import _IncompatibleKeys as _IncompatibleKeys
 from minitorch.nn.parameter import Buffer, Parameter
 
 __all__ = ["Module"]
@@ -147,7 +148,7 @@ class Module:
             raise ValueError(f"cannot assign a non-leaf tensor to '{name}'. Compute it in forward instead.")
         members = vars(self)[registry]
         if name not in members:
-            if replace and any(name in place for place in (vars(self), *map(vars(self).get, _REGISTRIES))):
+            if replace and (name in vars(self) or any(name in vars(self)[other] for other in _REGISTRIES)):
                 Module.__delattr__(self, name)
             if hasattr(self, name):
                 raise KeyError(f"attribute '{name}' already exists. Choose another name, or delete it first.")
