@@ -49,12 +49,17 @@ class PerParameterOptimizer(Optimizer):
                         self._update(param, param.grad, group)
         return loss
 
-    def _advance(self, param: Tensor, *buffers: str) -> dict[str, Tensor]:
-        """Count one more step for `param`, and return its state. The named buffers start as zeros."""
+    def _state_of(self, param: Tensor, *buffers: str) -> dict[str, Tensor]:
+        """What is remembered of `param`: a count of its steps and the named buffers, all zero at first."""
         state: dict[str, Tensor] = self.state[param]
         if not state:
             state["step"] = counter(0.0)
             state.update({name: minitorch.zeros_like(param) for name in buffers})
+        return state
+
+    def _advance(self, param: Tensor, *buffers: str) -> dict[str, Tensor]:
+        """The same, with one more step counted."""
+        state = self._state_of(param, *buffers)
         state["step"].add_(1)
         return state
 

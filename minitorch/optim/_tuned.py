@@ -59,7 +59,7 @@ def tuned_sgd_update(
     p -= np.multiply(g, lr, out=scratch)
 
 
-@primitive(mutates=("param", "exp_avg", "exp_avg_sq", "max_exp_avg_sq"))
+@primitive(mutates=("param", "exp_avg", "exp_avg_sq", "max_exp_avg_sq", "step"))
 def tuned_adam_update(
     param: Tensor,
     grad: Tensor,
@@ -79,8 +79,9 @@ def tuned_adam_update(
     p, g, m, v = param._array, grad._array, exp_avg._array, exp_avg_sq._array
     largest = None if max_exp_avg_sq is None else max_exp_avg_sq._array
     shrink, penalty = (1 - lr * weight_decay, 0.0) if decoupled_weight_decay else (1.0, weight_decay)
+    t = float(step._array) + 1
+    step._array[...] = t
     # Both bias corrections move into the two scalars of: p -= step_size * m / (sqrt(v) + eps).
-    t = float(step._array)
     root = math.sqrt(1 - beta2**t)
     step_size, eps = lr * root / (1 - beta1**t), eps * root
     if param.is_cuda:

@@ -29,10 +29,11 @@ def adam_update(
     decoupled_weight_decay: bool,
     maximize: bool,
 ) -> None:
-    """One step of Adam, in place on `param`, `exp_avg`, `exp_avg_sq` and `max_exp_avg_sq`.
+    """One step of Adam, in place on `param`, `exp_avg`, `exp_avg_sq`, `max_exp_avg_sq` and `step`.
 
-    With g the gradient, m = `exp_avg`, v = `exp_avg_sq` (both start as zeros) and t = `step` (1 at first):
+    With g the gradient, m = `exp_avg`, v = `exp_avg_sq` and t = `step` (these three start at zero):
 
+        t = t + 1
         m = beta1 * m + (1 - beta1) * g        a running mean of the gradient
         v = beta2 * v + (1 - beta2) * g * g    and one of its square
         m_hat = m / (1 - beta1**t)             having started at zero, both are too small by these factors
@@ -46,6 +47,7 @@ def adam_update(
     If `max_exp_avg_sq` is not None (AMSGrad), it keeps the largest v so far, and v_hat is made from it.
     `grad` itself must be left as it was.
     """
+    step += 1
     g, m, v, t = -grad if maximize else grad, exp_avg, exp_avg_sq, float(step)
     if weight_decay and decoupled_weight_decay:
         param *= 1 - lr * weight_decay
@@ -98,7 +100,7 @@ class Adam(PerParameterOptimizer):
 
     def _update(self, param: Tensor, grad: Tensor, group: Group) -> None:
         extra = ["max_exp_avg_sq"] if group["amsgrad"] else []
-        state = self._advance(param, "exp_avg", "exp_avg_sq", *extra)
+        state = self._state_of(param, "exp_avg", "exp_avg_sq", *extra)
         largest = state["max_exp_avg_sq"] if group["amsgrad"] else None
         tensors = param, grad, state["exp_avg"], state["exp_avg_sq"], largest
         update = tuned_adam_update if can_tune(*tensors) else adam_update

@@ -25,11 +25,12 @@ def lbfgs_direction(
     """The two-loop recursion. `rho[i]` is 1 / (y[i] . s[i]), and `scale` a first guess at the inverse."""
     direction, alpha = -grad, {}
     for i in reversed(range(len(s))):
-        alpha[i] = rho[i] * s[i].dot(direction)
-        direction -= alpha[i] * y[i]
+        alpha[i] = float(rho[i]) * float(s[i].dot(direction))
+        direction = direction - y[i] * alpha[i]
     direction *= scale
     for i in range(len(s)):
-        direction += (alpha[i] - rho[i] * y[i].dot(direction)) * s[i]
+        beta = float(rho[i]) * float(y[i].dot(direction))
+        direction = direction + s[i] * (alpha[i] - beta)
     return direction
 
 

@@ -96,7 +96,7 @@ class AveragedModel(nn.Module):
 
     def update_parameters(self, model: nn.Module) -> None:
         """Take `model`'s present weights into the average."""
-        pairs = list(zip(self.module.parameters(), model.parameters()))
+        pairs: list[tuple[Tensor, Tensor]] = list(zip(self.module.parameters(), model.parameters()))
         buffers = list(zip(self.module.buffers(), model.buffers()))
         averaged, copied = (pairs + buffers, []) if self.use_buffers else (pairs, buffers)
         if self.n_averaged == 0:

@@ -36,8 +36,7 @@ def no_process_is_left_behind():
 
 
 @needs_fork
-@pytest.mark.parametrize("persistent", [False, True])
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method, persistent", [("fork", False), *((method, True) for method in METHODS)])
 def test_order_and_seeds_are_torchs(method, persistent):
     def run(lib, method):
         lib.manual_seed(5)

@@ -52,7 +52,7 @@ def test_tuned_sgd_equals_plain(device, options, with_velocity, layout, dtype):
     assert_same_effect(sgd_update, tuned_sgd_update, 3, arguments, options, layout, dtype, device)
 
 
-@given(st.fixed_dictionaries(COMMON | ADAM_SETTINGS), st.booleans(), st.integers(1, 50), LAYOUTS, DTYPES)
+@given(st.fixed_dictionaries(COMMON | ADAM_SETTINGS), st.booleans(), st.integers(0, 50), LAYOUTS, DTYPES)
 def test_tuned_adam_equals_plain(device, options, amsgrad, step, layout, dtype):
     def arguments(tensors):
         return *tensors[:4], tensors[4] if amsgrad else None, minitorch.tensor(float(step))

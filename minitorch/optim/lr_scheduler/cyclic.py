@@ -197,7 +197,7 @@ class OneCycleLR(LRScheduler):
             if self.last_epoch <= phase["end_step"] or phase is self._schedule_phases[-1]:
                 break
             start_step = phase["end_step"]
-        progress = (self.last_epoch - start_step) / (phase["end_step"] - start_step)
+        progress: float = (self.last_epoch - start_step) / (phase["end_step"] - start_step)
 
         def anneal(group: Group, what: str) -> float:
             start: float = group[phase[f"start_{what}"]]

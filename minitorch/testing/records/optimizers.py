@@ -7,7 +7,7 @@ from typing import Any
 
 from minitorch.testing.cases import OPTIMIZER, Call, Make, call
 from minitorch.testing.draw import Draw
-from minitorch.testing.records import Optimizer, Record, Sample, Scheduler
+from minitorch.testing.records import Op, Optimizer, Record, Sample, Scheduler
 
 SCHEDULERS = "optim.lr_scheduler."
 BETAS = (0.8, 0.9)  # short memories, so that a few steps show their effect
@@ -22,7 +22,27 @@ def _optimizer(name: str, **options: Any) -> Optimizer:
 
 
 def _lbfgs(d: Draw) -> Call:
-    return call(d.choice(0.1, 1.0), d.integer(1, 3), **d.some(history_size=2, line_search_fn="strong_wolfe"))
+    options = d.some(history_size=2, line_search_fn="strong_wolfe")
+    return call(d.tensor((2, 3), low=-2, high=2, grad=False), d.choice(0.1, 1.0), d.integer(1, 3), **options)
+
+
+def _run_lbfgs(library: Any, start: Any, *args: Any, **kwargs: Any) -> Any:
+    """Three steps. The scalars of torch's state are tensors or numbers by chance, so they become floats."""
+    weights = [row.clone().requires_grad_() for row in start]
+    optimizer = library.optim.LBFGS(weights, *args, **kwargs)
+
+    def closure() -> Any:
+        optimizer.zero_grad()
+        loss = (
+            (weights[0] - 0.3) ** 2 + (0.7 * weights[0] + weights[1]) ** 2 / 2 + weights[1] ** 4 / 9
+        ).sum()
+        loss.backward()
+        return loss.detach()
+
+    losses = [optimizer.step(closure) for _ in range(3)]
+    state = optimizer.state[weights[0]]
+    scalars = [float(state[name]) for name in ("n_iter", "func_evals", "t", "H_diag", "prev_loss")]
+    return losses, weights, sorted(state), scalars, state["old_dirs"], state["old_stps"]
 
 
 def _scheduler(name: str, sample: Sample, metric: bool = False) -> Scheduler:
@@ -85,7 +105,7 @@ RECORDS: list[Record] = [
     _optimizer("Adagrad", lr_decay=0.5, initial_accumulator_value=0.1, eps=1e-3),
     _optimizer("Adadelta", rho=0.5, eps=1e-3),
     # In float32, rounding decides where the inner loop stops.
-    Optimizer("optim.LBFGS", _lbfgs, closure=True, dtypes=("float64",)),
+    Op("optim.LBFGS", _lbfgs, run=_run_lbfgs, dtypes=("float64",), specials=False, order=0),
     _scheduler("StepLR", lambda d: call(d.integer(1, 4), **d.some(gamma=0.5))),
     _scheduler("MultiStepLR", lambda d: call([d.integer(0, 9) for _ in range(3)], **d.some(gamma=0.5))),
     _scheduler("ExponentialLR", lambda d: call(d.number(0.5, 1.0))),

@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import itertools
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
 import minitorch
@@ -50,7 +50,7 @@ class DataLoader(Generic[T_co]):
 
     def __init__(
         self,
-        dataset: Dataset[T_co],
+        dataset: Dataset[T_co] | Sequence[T_co],
         batch_size: int | None = 1,
         shuffle: bool | None = None,
         sampler: Iterable[Any] | None = None,
@@ -96,20 +96,17 @@ class DataLoader(Generic[T_co]):
         if batch_size is None and drop_last:
             raise ValueError("batch_size=None makes no batches, so it is mutually exclusive with drop_last")
 
-        self.dataset: Any = dataset
+        source: Any = dataset  # a Dataset need not have a length, though these samplers want one
         if streaming:
             sampler = _Endless()
         elif sampler is None:
-            sampler = (
-                RandomSampler(self.dataset, generator=generator)
-                if shuffle
-                else SequentialSampler(self.dataset)
-            )
+            sampler = RandomSampler(source, generator=generator) if shuffle else SequentialSampler(source)
         if batch_sampler is not None:
             batch_size = None
         elif batch_size is not None:
             batch_sampler = BatchSampler(sampler, batch_size, drop_last)
 
+        self.dataset = source
         self.sampler: Any = sampler
         self.batch_sampler: Any = batch_sampler
         self.batch_size = batch_size
