@@ -44,8 +44,8 @@ class _TransformerLayer(Module):
     self_attn: MultiheadAttention
     norm1: LayerNorm
     norm2: LayerNorm
-    dropout1: Dropout
-    dropout2: Dropout
+    dropout1: Block
+    dropout2: Block
 
     def __init__(
         self,
@@ -91,14 +91,16 @@ class _TransformerLayer(Module):
         return self.dropout1(attended)
 
     def _mlp(self, x: Tensor) -> Tensor:
-        return self.linear2(self.dropout(self.activation(self.linear1(x))))
+        output: Tensor = self.linear2(self.dropout(self.activation(self.linear1(x))))
+        return output
 
 
 def _attend(
     attention: Module, x: Tensor, source: Tensor, mask: Mask, padding: Mask, is_causal: bool
 ) -> Tensor:
     masks = {"attn_mask": mask, "key_padding_mask": padding, "is_causal": is_causal}
-    return attention(x, source, source, need_weights=False, **masks)[0]
+    attended: Tensor = attention(x, source, source, need_weights=False, **masks)[0]
+    return attended
 
 
 class TransformerEncoderLayer(_TransformerLayer):
@@ -122,7 +124,7 @@ class TransformerDecoderLayer(_TransformerLayer):
     _attention_names = ("self_attn", "multihead_attn")
     multihead_attn: MultiheadAttention
     norm3: LayerNorm
-    dropout3: Dropout
+    dropout3: Block
 
     def forward(
         self,
@@ -309,7 +311,7 @@ class Transformer(Module):
             raise RuntimeError(
                 f"The feature number of src and tgt must be d_model={self.d_model}, but {shapes}"
             )
-        return self.decoder(
+        output: Tensor = self.decoder(
             tgt,
             self.encoder(
                 src, mask=src_mask, src_key_padding_mask=src_key_padding_mask, is_causal=src_is_causal
@@ -321,6 +323,7 @@ class Transformer(Module):
             tgt_is_causal=tgt_is_causal,
             memory_is_causal=memory_is_causal,
         )
+        return output
 
     @staticmethod
     def generate_square_subsequent_mask(
