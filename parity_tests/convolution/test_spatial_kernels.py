@@ -43,8 +43,8 @@ def convolutions(draw):
 
 
 @pytest.mark.parametrize("name", ["conv", "conv_transpose"])
-@given(convolutions(), st.sampled_from([1, 4, 30, 100]))
-def test_tiled_convolution_is_the_plain_one(device, name, case, tile_columns):
+@given(convolutions(), st.sampled_from([1, 4, 30, 100]), st.sampled_from([0, 100]))
+def test_tiled_convolution_is_the_plain_one(device, name, case, tile_columns, rows_per_shift):
     size, kernel, (batch, groups, inputs, outputs), options = case
     channels = (groups * outputs, inputs) if name == "conv" else (groups * inputs, outputs)
     shapes = (batch, groups * inputs, *size), (*channels, *kernel), (groups * outputs,)
@@ -55,6 +55,7 @@ def test_tiled_convolution_is_the_plain_one(device, name, case, tile_columns):
         return [getattr(F, f"{name}{len(size)}d")(*tensors, groups=groups, **options)]
 
     tiny_tiles = {"CPU_TILE_BYTES": 0, "CUDA_TILE_BYTES": 0, "MIN_TILE_COLUMNS": tile_columns}
+    tiny_tiles["MIN_ROWS_PER_SHIFT"] = rows_per_shift  # 0 shifts rows wherever it can, and 100 never
     with patch.multiple(_convolution_kernels, **tiny_tiles), threadpoolctl.threadpool_limits(2):
         assert results(convolve, tensors, plain=False) == results(convolve, tensors, plain=True)
 

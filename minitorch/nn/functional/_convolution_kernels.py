@@ -11,9 +11,7 @@ With the windows laid out as columns (see `_windows.py`), each is one matrix pro
 
 from __future__ import annotations
 
-import functools
 import math
-import operator
 from collections.abc import Sequence
 
 import numpy as np
@@ -68,6 +66,8 @@ def for_weight(images: Array, outputs: Array, window: Window, groups: int) -> Ar
 CPU_TILE_BYTES = 1 << 20
 CUDA_TILE_BYTES = 1 << 29
 MIN_TILE_COLUMNS = 256  # BLAS repacks the weight for each product, which narrower tiles do not repay
+MAX_SHIFTED_FILTERS = 64
+MIN_ROWS_PER_SHIFT = 6  # a tile computes the rows that it shifts by in vain
 
 Tile = tuple[slice, slice]  # some images, and some rows of the window's positions
 
@@ -91,37 +91,57 @@ def sweep(
     window: Window,
     groups: int,
     *,
-    weight: Array | None = None,
-    bias: Array | None = None,
-    outputs: Array | None = None,
+    weight: Array = None,
+    bias: Array = None,
+    outputs: Array = None,
 ) -> tuple[Array, Array]:
     """Tiled `forward` (plus bias) if given `weight`, and `for_weight` if given `outputs`.
 
     Both read the same columns, so asking for both builds them once. What was not asked for is None.
     """
     on_cpu = isinstance(images, np.ndarray)
+    filters = len(weight) if weight is not None else outputs.shape[1]
+    shifts = _row_shifts(images, window, filters // groups, images.shape[1] // groups) if on_cpu else [0]
+    read = window._replace(kernel=(window.kernel[0] // len(shifts), *window.kernel[1:]))
     result = None
     if weight is not None:
-        result = np.empty_like(images, shape=(len(images), len(weight), *window.positions), order="C")
-        weight = _by_group(weight, groups)
+        result = np.empty_like(images, shape=(len(images), filters, *window.positions), order="C")
+        weight = weight.reshape(filters, weight.shape[1], len(shifts), -1).swapaxes(1, 2)
+        weight = _by_group(weight.reshape(filters * len(shifts), -1), groups)
 
     def work(tiles: Sequence[Tile]) -> Array:
-        total = None
+        total: Array = None
         for some, rows in tiles:
-            columns = _by_group(im2col(images[some], window.rows(rows.start, rows.stop)), groups)
+            columns = _by_group(im2col(images[some], read.rows(rows.start, rows.stop + shifts[-1])), groups)
             if result is not None:
-                _write_product(weight, columns, bias, result[some, :, rows])
+                _write_product(weight, columns, bias, result[some, :, rows], shifts)
             if outputs is not None:
-                part = _product_for_weight(columns, outputs[some, :, rows])
-                total = part if total is None else operator.iadd(total, part)
+                part = _product_for_weight(columns, outputs[some, :, rows], shifts)
+                total = part if total is None else np.add(total, part, out=total)
         return total
 
-    tiles = _tiles(images, window)
+    tiles = _tiles(images, read)
     totals = in_shares(work, tiles) if on_cpu else [work(tiles)]
     if outputs is None:
         return result, None
-    total = functools.reduce(operator.iadd, totals)
-    return result, total.swapaxes(1, 2).reshape(outputs.shape[1], -1, *window.kernel)
+    total = sum(totals[1:], totals[0]).swapaxes(1, 2)
+    total = total.reshape(filters, len(shifts), images.shape[1] // groups, -1).swapaxes(1, 2)
+    return result, total.reshape(filters, -1, *window.kernel)
+
+
+# Note [Shifted rows]
+# The three rows of a 3x3 kernel see the same 1x3 patches, one image row apart. So we can copy only those
+# patches, a third as much, treat each row of a filter as a filter of its own, and add the three results
+# with a shift. With few filters that is faster, also because BLAS prefers the squarer product.
+
+
+def _row_shifts(images: Array, window: Window, filters: int, channels: int) -> list[int]:
+    """How far down each row of the kernel reads, or just [0] where Note [Shifted rows] would not pay."""
+    shifts = [row * window.dilation[0] for row in range(window.kernel[0])]
+    if len(window.kernel) == 1 or window.stride[0] > 1 or filters > min(channels, MAX_SHIFTED_FILTERS):
+        return [0]
+    _, rows = _tiles(images[:1], window._replace(kernel=(1, *window.kernel[1:])))[0]
+    return shifts if rows.stop >= MIN_ROWS_PER_SHIFT * shifts[-1] else [0]
 
 
 def _image_by_image(columns: Array, outputs: Array) -> tuple[Array, Array] | None:
@@ -136,8 +156,15 @@ def _image_by_image(columns: Array, outputs: Array) -> tuple[Array, Array] | Non
     return stacked, outputs.reshape(count, len(columns), -1, positions)
 
 
-def _write_product(weight: Array, columns: Array, bias: Array | None, outputs: Array) -> None:
-    if stacks := _image_by_image(columns, outputs):
+def _write_product(weight: Array, columns: Array, bias: Array, outputs: Array, shifts: list[int]) -> None:
+    if len(shifts) > 1:
+        count, filters, height, *others = outputs.shape
+        by_row = _product(weight, columns).reshape(filters, len(shifts), count, -1, *others).swapaxes(0, 2)
+        first, second, *rest = (by_row[:, row, :, top : top + height] for row, top in enumerate(shifts))
+        product = np.add(first, second, out=outputs)
+        for part in rest:
+            product += part
+    elif stacks := _image_by_image(columns, outputs):
         product = outputs
         np.matmul(weight, stacks[0], out=stacks[1])
     else:
@@ -148,8 +175,14 @@ def _write_product(weight: Array, columns: Array, bias: Array | None, outputs: A
         outputs[...] = product
 
 
-def _product_for_weight(columns: Array, outputs: Array) -> Array:
+def _product_for_weight(columns: Array, outputs: Array, shifts: list[int]) -> Array:
     """The transpose of `outputs @ columns.T`, which BLAS computes up to half as fast again."""
+    if len(shifts) > 1:
+        count, filters, height, *others = outputs.shape
+        by_row = np.zeros((filters, len(shifts), count, height + shifts[-1], *others), outputs.dtype)
+        for row, top in enumerate(shifts):
+            by_row[:, row, :, top : top + height] = outputs.swapaxes(0, 1)
+        return _product(columns, by_row.reshape(len(columns), -1, columns.shape[2]).swapaxes(1, 2))
     if len(outputs) > 1 and (stacks := _image_by_image(columns, outputs)):
         return np.matmul(stacks[0], stacks[1].swapaxes(2, 3)).sum(0)
     return _product(columns, _as_matrices(outputs, len(columns)).swapaxes(1, 2))
@@ -172,16 +205,17 @@ def _transposed_by_phases(outputs: Array, weight: Array, window: Window, groups:
     offsets = np.indices(window.kernel).reshape(len(window.kernel), -1).T * window.dilation
     shifts, phase_of_tap = np.divmod(offsets, window.stride)
     grid = tuple(shifts[-1] + window.positions)
-    spaced = np.zeros((len(weight), count, *grid), outputs.dtype)
+    spaced: Array = np.zeros((len(weight), count, *grid), outputs.dtype)
     spaced[..., *map(slice, window.positions)] = outputs.swapaxes(0, 1)
     by_tap = weight.reshape(groups, len(weight) // groups, -1, len(offsets)).transpose(3, 0, 2, 1).copy()
 
     phases = np.zeros((*window.stride, channels * count * math.prod(grid)), outputs.dtype)
-    for matrix, phase, shift in zip(by_tap, phase_of_tap, np.ravel_multi_index(shifts.T, grid), strict=True):
+    flat_shifts: Array = np.ravel_multi_index(shifts.T, grid)
+    for matrix, phase, shift in zip(by_tap, phase_of_tap, flat_shifts, strict=True):
         target = phases[*phase, shift:]
         target += np.matmul(matrix, _by_group(spaced, groups)).ravel()[: len(target)]
 
-    frame = np.empty((channels, count, *np.multiply(grid, window.stride)), outputs.dtype)
+    frame: Array = np.empty((channels, count, *np.multiply(grid, window.stride)), outputs.dtype)
     for phase in np.ndindex(window.stride):
         every_nth = map(slice, phase, frame.shape[2:], window.stride)
         frame[..., *every_nth] = phases[phase].reshape(channels, count, *grid)

@@ -103,10 +103,11 @@ def _convolution(input: Tensor, weight: Tensor, bias: Tensor | None, window: Win
 def _convolution_transpose(
     input: Tensor, weight: Tensor, bias: Tensor | None, window: Window, groups: int
 ) -> Tensor:
+    outputs, filters = _arrays(input, weight)
     if _tuned(input):
-        result, _ = kernels.tiled_transposed(*_arrays(input, weight), window, groups)
+        result, _ = kernels.tiled_transposed(outputs, filters, window, groups)
     else:
-        result = kernels.transposed(*_arrays(input, weight), window, groups)
+        result = kernels.transposed(outputs, filters, window, groups)
     if bias is not None:
         result += _per_channel(bias, window)
     return wrap_as(result, input, _format(input, weight))

@@ -56,7 +56,7 @@ class ResizedAxis:
         counted = np.arange(self.outputs, dtype=np.float64)[:, None]
         centres = (counted + 0.5) * step  # an element is a cell of width 1, so the first is centred on 0.5
         if self.mode.startswith("nearest"):
-            sources = np.float32(counted * step if self.mode == "nearest" else centres)
+            sources: Array = np.float32(counted * step if self.mode == "nearest" else centres)
             return Taps.of(self.size, np.floor(sources).clip(max=last))
         if self.antialias:
             return self._antialiased(self.precision(centres), max(step, 1))
