@@ -32,6 +32,7 @@ Run a PyTorch program with `import torch` meaning minitorch.
 def main(arguments: list[str]) -> None:
     """Read our own options. Everything after the program's name belongs to the program."""
     check = arguments[:1] == ["--check"]
+    kind: str
     match arguments[check:]:
         case ["-h" | "--help", *_]:
             return print(USAGE)

@@ -49,7 +49,6 @@ class LegacyFile:
         self._end = file.tell()
         file.seek(start)
         self._unclaimed = self._end - start
-        self.readline = file.readline
         head = self.read(32)
         if not any(head.startswith(pickle.dumps(_MAGIC, p)) for p in range(6)):
             raise RuntimeError(
@@ -63,6 +62,12 @@ class LegacyFile:
 
     def read(self, count: int) -> bytes:
         return self._file.read(min(count, self._end - self._file.tell()))
+
+    def readline(self) -> bytes:
+        line = self._file.readline()
+        if not line.endswith(b"\n"):  # or half a name would pass for a whole one
+            raise EOFError
+        return line
 
     def next_value(self) -> Any:
         """Read one of the pickles of plain data."""

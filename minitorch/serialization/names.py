@@ -22,6 +22,8 @@ _PRIVATE = {
     "torch._utils": "minitorch.serialization.recipes",
     "torch.storage": "minitorch.serialization.loading",
 }
+# Our files whose classes torch defines in a file of another name.
+_MOVED = {"minitorch.nn.modules.attention": "minitorch.nn.modules.activation"}
 
 
 def is_torchs(module: str) -> bool:
@@ -59,14 +61,15 @@ def find(module: str, name: str) -> Any:
 
 def torch_name(thing: Any) -> tuple[str, str] | None:
     """Where torch keeps its counterpart of one of our classes or functions. None for anything not ours."""
-    parts, name = str(thing.__module__).split("."), thing.__qualname__
+    parts, name = str(_MOVED.get(thing.__module__, thing.__module__)).split("."), thing.__qualname__
     if parts[0] != "minitorch":
         return None
     # Classes are defined at torch's paths, apart from the core's. Functions go by their public names.
+    short_name = name.rpartition(".")[2]
     if not isinstance(thing, type) or len(parts) <= 2 or parts[1] in ("core", "tape", "ops"):
         for length in range(1, len(parts)):
-            if vars(sys.modules[".".join(parts[:length])]).get(thing.__name__) is thing:
-                parts, name = parts[:length], thing.__name__
+            if vars(sys.modules[".".join(parts[:length])]).get(short_name) is thing:
+                parts, name = parts[:length], short_name
                 break
     module = ".".join(parts)
     if parts[1:2] == ["vision"]:

@@ -25,8 +25,8 @@ def script(device):
     for _ in range(2):
         optimizer.zero_grad()
         hidden = model(inputs.sin())  # kernel
-        hidden = hidden.tanh()  # derivative
         hidden[0] = hidden[1] * 2
+        hidden = hidden.tanh()  # derivative
         try:
             loss = F.normalize(hidden).sum(0).max()  # composite
         except Exception:
@@ -116,6 +116,10 @@ def test_rounding_and_ties_raise_no_alarm(device, capsys):
         for row in minitorch.tensor(rows, device=device).float():
             row.sum()
         minitorch.zeros(50, device=device, requires_grad=True).topk(3)
+        lengths = minitorch.arange(50) % 3 + 1
+        lengths.argsort(descending=True)
+        inputs = minitorch.randn(3, 50).to(device)
+        nn.utils.rnn.pack_padded_sequence(inputs, lengths, enforce_sorted=False)
     assert "All agree" in capsys.readouterr().err
 
 

@@ -26,7 +26,12 @@ Readings = dict[str, Reading]
 
 _READ_ONLY = {"__getitem__", "__len__", "size", "dim", "numel", "stride", "index_select", "is_floating_point"}
 _USES_GRADS = {"step", "clip_grad_norm_", "clip_grad_value_"}
-_ANY_OF_EQUALS = {"topk", "median", "nanmedian", "kthvalue", "mode"}  # the index of a tie is unspecified
+# torch leaves open which of several equal elements these take first. Each has its indices at this place.
+_TIE_BREAKERS = {
+    **dict.fromkeys(["sort", "topk", "median", "nanmedian", "kthvalue", "mode"], "result[1]"),
+    **dict.fromkeys(["pack_padded_sequence", "pack_sequence"], "result[2]"),
+    "argsort": "result",
+}
 _NUDGES = 4
 
 
@@ -69,11 +74,11 @@ class Call:
         random = theirs.random_state != self.random_state
         if random and self.on_gpu and ours.random_state == self.random_state:
             raise CannotRepeat("a GPU's random numbers are not torch's")
-        if self.name in _ANY_OF_EQUALS and "result[1]" in ours.values and "result[1]" in theirs.values:
-            indices = ours.values.pop("result[1]"), theirs.values.pop("result[1]")
-            self._compare(oracle, ours, theirs, "values", random)
-            if not np.array_equal(indices[0].values, indices[1].values):
-                raise CannotRepeat("it chose another of several equal elements")
+        if self._broke_a_tie_otherwise(ours.values, theirs.values):
+            if _TIE_BREAKERS[self.name] == "result[1]":  # the values beside the indices must still agree
+                del ours.values["result[1]"], theirs.values["result[1]"]
+                self._compare(oracle, ours, theirs, "values", random)
+            raise CannotRepeat("it put equal elements in another order, as torch allows")
         self._compare(oracle, ours, theirs, "values", random)
         if ours.random_state != theirs.random_state:
             raise Differs("it leaves the random generator in another state than torch does")
@@ -96,6 +101,17 @@ class Call:
         except Differs:
             return
         raise Differs(f"it raises {error!r}, where torch returns a result")
+
+    def _broke_a_tie_otherwise(self, ours: Readings, theirs: Readings) -> bool:
+        where = _TIE_BREAKERS.get(self.name, "")
+        if where not in ours or where not in theirs or self.arguments[1].get("stable"):
+            return False
+        if np.array_equal(ours[where].values, theirs[where].values):
+            return False
+        if self.name.startswith("pack"):  # the same order of lengths gives the same batch sizes
+            return np.array_equal(ours["result[1]"].values, theirs["result[1]"].values)
+        keys = read(self.copier.originals[0]).values
+        return np.unique(keys).size < keys.size
 
     def _in_torch(self, oracle: Oracle, widen: Callable[[Array], Array] | None = None) -> _Answer:
         with oracle.active() as torch, warnings.catch_warnings(action="ignore"):
@@ -196,7 +212,7 @@ def _nudged(nudge: int, epsilon: float, cells: Array) -> Array:
     """
     wide = cells.astype(np.float64)
     with np.errstate(all="ignore"):
-        return wide * (1 + epsilon * np.nan_to_num(np.sin(wide * 1e9 * nudge)))
+        return np.asarray(wide * (1 + epsilon * np.nan_to_num(np.sin(wide * 1e9 * nudge))))
 
 
 def _smooth_part(nudged: Array, exact: Array, precision: str) -> Array:

@@ -100,8 +100,9 @@ class Copier:
                 return kind(map(self, value))
         if isinstance(value, nn.Module):
             layer = object.__new__(self._counterpart(type(value)))
+            attributes: Any = value.__getstate__()
             self.library.nn.Module.__init__(layer)
-            layer.__setstate__(self({k: v for k, v in vars(value).items() if not k.endswith("_hooks")}))
+            layer.__setstate__(self({k: v for k, v in attributes.items() if not k.endswith("_hooks")}))
             return layer
         if isinstance(value, minitorch.optim.Optimizer):
             if value._hooks_for("before step") or value._hooks_for("after step"):
@@ -146,11 +147,10 @@ class Copier:
             flat = wrap(cells if self.read_only else cells.copy())
         else:
             cells = backend.widened(backend.transfer(cells, CPU))
+            dtype = self(tensor.dtype)
             if self.widen and tensor.is_floating_point():
-                flat = self.library.from_numpy(self.widen(cells))
-            else:
-                flat = self.library.from_numpy(cells if self.read_only else cells.copy())
-                flat = flat.to(self(tensor.dtype))
+                cells, dtype = self.widen(cells), self.library.float64
+            flat = self.library.from_numpy(cells).to(dtype, copy=not self.read_only)
         copy = flat.as_strided(shape, strides).data
         self.originals.append(tensor)
         if tensor.requires_grad:
@@ -176,7 +176,9 @@ def contents(library: Any, value: Any, where: str, grads: bool = False) -> Itera
     elif isinstance(value, library.optim.Optimizer):
         for index, parameter in enumerate(_parameters(value)):
             yield f"parameter {index}", parameter
-            yield from inside(value.state.get(parameter), f"the state of parameter {index}")
+            state = value.state.get(parameter, {})
+            kept = {key: item for key, item in state.items() if key != "al"}  # L-BFGS's scratch space
+            yield from inside(kept, f"the state of parameter {index}")
 
 
 @dataclasses.dataclass(frozen=True)

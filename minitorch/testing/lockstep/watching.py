@@ -187,7 +187,7 @@ class _Watcher:
         ]
         place = f" at {stack[-1].filename}, line {stack[-1].lineno}" if stack else ""
         self.difference = self.difference or (
-            f"{''.join(traceback.format_list(stack))}"
+            f"{''.join(traceback.format_list(stack[-5:]))}"
             f"minitorch --check: {path} differs from torch{place}:\n  {how}.\n"
             f"The {self.checked.total()} calls checked before it agreed."
         )
@@ -197,7 +197,7 @@ class _Watcher:
         steps = sum(count for path, count in self.checked.items() if path.startswith("optim."))
         missed = sum(paths.total() for paths in self.unchecked.values())
         lines = [
-            f"minitorch --check: {self.checked.total()} calls checked, to {len(self.checked)} names, with "
+            f"minitorch --check: {self.checked.total()} calls checked, with "
             f"{steps} optimizer steps. All agree with torch {self.oracle.library.__version__}.",
             f"{missed} calls could not be checked{':' if missed else '.'}",
         ]
