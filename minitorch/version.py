@@ -1,4 +1,4 @@
-"""Versions, like `torch.version`. `cuda` is that of CuPy's CUDA runtime, such as "13.0", or None with no GPU."""
+"""Versions, like `torch.version`. `cuda` is CuPy's CUDA runtime, such as "13.0", or None with no GPU."""
 
 import minitorch
 from minitorch.core import backend

@@ -1,4 +1,4 @@
-"""The switch that turns autocast on, like `torch.amp.autocast_mode`. `ops/autocasting.py` does the casting."""
+"""The switch that turns autocast on, like `torch.amp.autocast_mode`. `ops/autocasting.py` casts."""
 
 from __future__ import annotations
 
@@ -95,7 +95,7 @@ class autocast:
 def custom_fwd(
     fwd: Callable[..., Any] | None = None, *, device_type: str, cast_inputs: dtypes.dtype | None = None
 ) -> Callable[..., Any]:
-    """For the `forward` of an `autograd.Function`. With `cast_inputs`, it runs in that dtype under autocast."""
+    """For the `forward` of an `autograd.Function`. Under autocast it runs in `cast_inputs`, if given."""
     if fwd is None:
         return functools.partial(custom_fwd, device_type=device_type, cast_inputs=cast_inputs)
 

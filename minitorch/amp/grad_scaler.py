@@ -73,7 +73,7 @@ class GradScaler:
         return type(outputs)(scaled) if isinstance(outputs, (list, tuple)) else scaled
 
     def unscale_(self, optimizer: Optimizer) -> None:
-        """Divide an optimizer's gradients by the scale, to clip them say. `step` does this if you have not."""
+        """Divide an optimizer's gradients by the scale, say to clip them. If you do not, `step` does."""
         if not self._enabled:
             return
         if optimizer in self._skipped:

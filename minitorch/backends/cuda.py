@@ -14,7 +14,7 @@ __all__ = ["is_built", "matmul"]
 
 
 class MatmulFlags:
-    """The type of `matmul`. Its `allow_tf32`, `fp32_precision` and `set_float32_matmul_precision` are one switch."""
+    """`allow_tf32`, `fp32_precision` and `set_float32_matmul_precision` are names for one switch."""
 
     # Hints: half-precision products are always summed in float32.
     allow_fp16_reduced_precision_reduction = True

@@ -10,7 +10,7 @@ __all__ = ["are_deterministic_algorithms_enabled", "use_deterministic_algorithms
 
 
 def use_deterministic_algorithms(mode: bool, *, warn_only: bool = False) -> None:
-    """Use only kernels that repeat their results exactly. Every op has one, so there is nothing to warn of."""
+    """Use only kernels that repeat their results exactly. Every op has one, so nothing ever warns."""
     if not isinstance(mode, bool):
         raise TypeError(f"use_deterministic_algorithms(): mode must be bool, not {type(mode).__name__}")
     settings.deterministic = mode

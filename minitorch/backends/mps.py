@@ -1,4 +1,4 @@
-"""Apple's GPUs, like `torch.backends.mps`. minitorch cannot use them; scripts ask while they look for a device."""
+"""Apple's GPUs, like `torch.backends.mps`. minitorch cannot use them; scripts ask all the same."""
 
 __all__ = ["is_available", "is_built"]
 

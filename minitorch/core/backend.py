@@ -69,15 +69,15 @@ peak_bytes: defaultdict[int, Counter[str]] = defaultdict(Counter)
 
 
 def _allocate(nbytes: int) -> Any:
-    """Get GPU memory from CuPy's pool, which keeps freed blocks for reuse as PyTorch's caching allocator does."""
+    """Get GPU memory from CuPy's pool, which reuses freed blocks like PyTorch's caching allocator."""
     pool, index = cupy().get_default_memory_pool(), cupy().cuda.runtime.getDevice()
     try:
         memory = pool.malloc(nbytes)
     except MemoryError:
         raise OutOfMemoryError(
             f"CUDA out of memory. Tried to allocate {nbytes / 2**20:.2f} MiB on GPU {index}, where tensors "
-            f"already take {pool.used_bytes() / 2**20:.2f} MiB. Use a smaller batch or checkpointing, and look "
-            "for tensors that are kept with their graph, such as a sum of losses."
+            f"already take {pool.used_bytes() / 2**20:.2f} MiB. Use a smaller batch or checkpointing, "
+            "and look for tensors that are kept with their graph, such as a sum of losses."
         ) from None
     peak = peak_bytes[index]
     peak["allocated"] = max(peak["allocated"], pool.used_bytes())
@@ -235,6 +235,11 @@ def add_at(array: Array, index: Any, values: Array) -> None:
     """`array[index] += values`, where an index that comes twice is added to twice."""
     if isinstance(array, np.ndarray):
         np.add.at(array, index, values)
+    elif settings.deterministic:  # a GPU's threads add in any order, and the order changes the rounding
+        on_host, parts = transfer(array, CPU), index if isinstance(index, tuple) else (index,)
+        parts = tuple(part.get() if isinstance(part, cupy().ndarray) else part for part in parts)
+        np.add.at(on_host, parts, cupy().asnumpy(values))
+        array[...] = cupy().asarray(on_host)
     elif array.itemsize >= 4:
         cupy().add.at(array, index, values)
     else:  # the GPU has atomic additions for wide types only

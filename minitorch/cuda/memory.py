@@ -33,7 +33,7 @@ def _bytes_now() -> Counter[str]:
 
 
 def memory_stats(device: DeviceLike | None = None) -> dict[str, int]:
-    """Allocated and reserved bytes, under keys such as "allocated_bytes.all.peak". Empty if CUDA is unused."""
+    """Allocated and reserved bytes, under keys such as "allocated_bytes.all.peak". Empty with no CUDA."""
     if not settings.cuda_in_use:
         return {}
     with cupy_device(device) as gpu:

@@ -28,7 +28,7 @@ def set_(
     size: Sequence[int] | None = None,
     stride: Sequence[int] | None = None,
 ) -> Tensor:
-    """Point this tensor at the memory of another tensor or of a storage. Its old views stay where they were."""
+    """Point this tensor at the memory of another tensor or of a storage. Its old views do not follow."""
     if state.grad_enabled and input.requires_grad:
         raise RuntimeError("set_() has no derivative; call it under no_grad(), or assign to .data")
     source = UntypedStorage(device=input.device) if source is None else source

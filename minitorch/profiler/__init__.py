@@ -1,0 +1,18 @@
+"""Where the time and the memory go, like `torch.profiler`.
+
+`recorder` watches the ops, `events` adds up what it saw, and `profiler` decides when to watch.
+"""
+
+from minitorch.profiler.profiler import *
+from minitorch.profiler.recorder import MemorySample, record_function
+
+__all__ = [
+    "MemorySample",
+    "ProfilerAction",
+    "ProfilerActivity",
+    "profile",
+    "record_function",
+    "schedule",
+    "supported_activities",
+    "tensorboard_trace_handler",
+]

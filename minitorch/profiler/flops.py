@@ -1,0 +1,46 @@
+"""How much arithmetic an op does. As in `torch.profiler`, a multiply-add is two, and cheap ops count as none."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from minitorch import Tensor
+from minitorch.dispatch import Args, Primitive
+
+
+def _product(left: Tensor, result: Tensor) -> int:
+    return 2 * result.numel() * left.shape[-1]
+
+
+def _convolution(outputs: Tensor, weight: Tensor) -> int:
+    """Each output element meets one filter."""
+    return 2 * outputs.numel() * weight.shape[1:].numel()
+
+
+def _attention(query: Tensor, key: Tensor, value: Tensor) -> int:
+    return 2 * query.shape[:-1].numel() * key.shape[-2] * (key.shape[-1] + value.shape[-1])
+
+
+# Each formula picks the arguments that it needs by name.
+_FORMULAS: dict[str, Callable[..., int]] = {
+    **dict.fromkeys(["add", "mul"], lambda result, **_: result.numel()),
+    **dict.fromkeys(["mm", "bmm", "mv", "dot"], lambda input, result, **_: _product(input, result)),
+    "addmm": lambda mat1, result, **_: _product(mat1, result),
+    "baddbmm": lambda batch1, result, **_: _product(batch1, result),
+    "convolution": lambda weight, result, **_: _convolution(result, weight),
+    "convolution_transpose": lambda input, weight, **_: _convolution(input, weight),
+    "convolution_weight": lambda product, result, **_: _convolution(product, result),
+    "convolution_backward": lambda grad, weight, **_: 2 * _convolution(grad, weight),
+    "fused_attention": lambda query, key, value, **_: _attention(query, key, value),
+    "fused_attention_backward": lambda query, key, value, **_: 2 * _attention(query, key, value),
+    "fused_lstm": lambda from_input, weight_hh, **_: 2 * len(from_input) * weight_hh.numel(),
+    "fused_lstm_backward": lambda grad_output, weight_hh, **_: 2 * len(grad_output) * weight_hh.numel(),
+}
+
+
+def count_flops(op: Primitive, args: Args, result: Any) -> int:
+    """The floating-point operations of one call."""
+    if op.name not in _FORMULAS:
+        return 0
+    return _FORMULAS[op.name](**dict(zip(op.signature.parameters, args)), result=result)
