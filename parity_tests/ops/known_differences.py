@@ -6,6 +6,7 @@ An entry excuses some aspects of some ops under one condition. All else about th
 import numpy as np
 
 from minitorch.testing import KnownDifference, TorchLike
+from minitorch.testing.cases import FLOATS
 
 KNOWN_DIFFERENCES = []
 
@@ -25,6 +26,11 @@ def we_say(*phrases):
     return lambda m: isinstance(m.actual, Exception) and any(phrase in str(m.actual) for phrase in phrases)
 
 
+def torchs(m, aspect):
+    """Another aspect of torch's result in the same trial."""
+    return m.trial.observe(TorchLike("torch"))["result", aspect]
+
+
 def has_empty_argument(m):
     return any(0 in spec.shape for spec in m.trial.tensors)
 
@@ -39,13 +45,13 @@ def has_strided_argument(m):
 
 # Tensor ops: minitorch answers where torch refuses.
 known(
-    "arange linspace pow addcmul trace median topk",
+    "arange linspace pow Tensor.__rpow__ clamp clamp_min addcmul trace median topk",
     "Torch has no bool kernel for these; minitorch computes the answer.",
     ("exception",),
     torch_says("not implemented for 'Bool'", "does not support bool"),
 )
 known(
-    "*_like var std median",
+    "*_like empty_strided var std median",
     "Torch takes out= in only some of these ops' signatures; minitorch takes it in all.",
     ("exception", "exception type"),
     lambda m: has_out(m) and isinstance(m.expected, TypeError),
@@ -68,6 +74,13 @@ known(
     ("gradient",),
     lambda m: any(spec.dtype == "uint8" for spec in m.trial.tensors),
 )
+known(
+    "Tensor.__setitem__",
+    "A number can always fill an expanded tensor; torch refuses for some subscripts.",
+    ("exception",),
+    lambda m: not hasattr(m.trial.call.args[2], "shape") and torch_says("a single memory location")(m),
+)
+known("unique", "Torch refuses some empty inputs.", ("exception",), torch_says("0 sized dimensions"))
 
 # Tensor ops: minitorch refuses where torch answers, or raises another type.
 known(
@@ -83,10 +96,10 @@ known(
     lambda m: m.trial.with_grad and m.trial.written,
 )
 known(
-    "matmul mm bmm mv addmm softmax log_softmax div floor_divide remainder fmod index_add",
+    "matmul mm bmm mv addmm baddbmm softmax log_softmax div floor_divide remainder fmod index_add index_fill",
     "Minitorch checks dtypes, divisors and indices even if there are no elements; torch returns first.",
     ("exception",),
-    lambda m: has_empty_argument(m) and we_say("not implemented for", "ZeroDivisionError", "out of range")(m),
+    lambda m: has_empty_argument(m) and we_say("not implemented", "same dtype", "by zero", "out of range")(m),
 )
 known(
     "index_select index_add index_fill",
@@ -94,13 +107,32 @@ known(
     ("exception type",),
     lambda m: isinstance(m.actual, IndexError) and we_say("index out of range")(m),
 )
+known(
+    "cat stack",
+    "When both the shapes and the dimension are wrong, either may be reported first.",
+    ("exception type",),
+    lambda m: len({spec.shape for spec in m.trial.tensors}) > 1,
+)
+known(
+    "einsum",
+    "Every contraction is a matrix product. Torch multiplies and sums instead where a side is 1, "
+    "which accepts bool, and makes small integers int64.",
+    ("exception", "dtype"),
+    lambda m: m.trial.dtype not in FLOATS and any(1 in spec.shape for spec in m.trial.tensors),
+)
 
 # Tensor ops: layouts and versions.
 known(
     "Tensor.__getitem__",
     "Advanced indexing gives a contiguous result; torch keeps the order of a permuted input's dimensions.",
     ("strides",),
-    lambda m: has_strided_argument(m) and m.trial.observe(TorchLike("torch"))["result", "aliasing"] == "new",
+    lambda m: has_strided_argument(m) and torchs(m, "aliasing") == "new",
+)
+known(
+    "einsum",
+    "The layout of a product of several operands follows from the steps taken, which differ.",
+    ("strides",),
+    lambda m: len(m.trial.tensors) > 1,
 )
 known(
     "pow Tensor.__rpow__",
@@ -118,9 +150,11 @@ known(
 )
 known(
     "Tensor.to",
-    "`to(memory_format=...)` copies a tensor that has gaps; torch returns it as it is if its order fits.",
+    "`to(memory_format=...)` copies unless contiguous in that format; torch guesses it from the strides.",
     ("aliasing", "strides"),
-    lambda m: has_strided_argument(m) and "memory_format" in m.trial.call.kwargs,
+    lambda m: (
+        "memory_format" in m.trial.call.kwargs and (has_strided_argument(m) or 1 in m.trial.tensors[0].shape)
+    ),
 )
 known(
     "*",
@@ -132,16 +166,32 @@ known(
     "matmul", "out= keeps its strides; torch resizes it for a vector times a matrix.", ("strides",), has_out
 )
 
-# Tensor ops: derivatives of results that are NaN.
+# Tensor ops: NaN and infinity.
+known(
+    "pow",
+    "Minus infinity to the power of a one-element tensor 0.5 is NaN, as it is for the number 0.5 in torch.",
+    ("values",),
+    lambda m: {-np.inf, 0.5} <= set(m.trial.numbers()) and np.isnan(m.actual.array).any(),
+)
+known(
+    "pow",
+    "For a negative base the exponent's gradient is NaN; it reaches the second derivative at exponent 0 too.",
+    ("second derivative",),
+    lambda m: (
+        len(m.trial.with_grad) == 2
+        and (m.trial.tensors[0].values < 0).any()
+        and np.isnan(m.actual.array).any()
+    ),
+)
 known(
     "mean var std",
     "With no degrees of freedom the result is NaN, and so are its derivatives; torch gives 0 for some.",
     ("gradient", "second derivative"),
-    lambda m: not np.isfinite(m.trial.observe(TorchLike("torch"))["result", "values"].array).all(),
+    lambda m: np.isfinite(m.trial.numbers()).all() and not np.isfinite(torchs(m, "values").array).all(),
 )
 known(
-    "norm linalg.norm",
-    "When a norm is NaN or infinite, which elements of its gradient are NaN depends on the formula.",
+    "norm linalg.*norm prod cumprod",
+    "With NaN or infinity in a norm or product, which of its gradients are NaN depends on the formula.",
     ("gradient",),
     lambda m: not np.isfinite(m.trial.numbers()[: m.trial.tensors[0].values.size]).all(),
 )

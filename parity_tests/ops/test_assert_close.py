@@ -44,7 +44,7 @@ CASES = {
     "numbers": lambda t: (1.0, 1.0 + 1e-8, {}),
     "numbers apart": lambda t: (1.0, 1.0 + 1e-6, {}),
     "an int and a float": lambda t: (1, 1.0, {}),
-    "a bool and an int": lambda t: (True, 1, {}),
+    "two bools": lambda t: (True, False, {}),
     "arrays": lambda t: (np.ones(2), np.ones(2), {}),
     "a tensor and an array": lambda t: (t([1.0]), np.ones(1, np.float32), {}),
     "a tensor and a number": lambda t: (t(1.0), 1.0, {}),

@@ -15,9 +15,10 @@ NOT_OPS = {
         use_deterministic_algorithms are_deterministic_algorithms_enabled
         get_float32_matmul_precision set_float32_matmul_precision
     """,
-    "state of the random stream": "manual_seed seed initial_seed get_rng_state set_rng_state",
+    "state of the random stream": "manual_seed seed initial_seed get_rng_state set_rng_state fork_rng",
     "modes": """
         is_grad_enabled is_inference_mode_enabled is_anomaly_enabled is_autocast_enabled get_autocast_dtype
+        use_plain_kernels
     """,
     "files, memory and devices": """
         save load from_numpy numpy data_ptr untyped_storage storage set_ as_subclass cpu cuda pin_memory

@@ -74,6 +74,11 @@ RECORDS: list[Record] = [
     Op("as_tensor", _as_tensor),
     Op("zeros", sized, also=("ones",)),
     Op("empty", sized, values=False),
+    Op(
+        "empty_strided",
+        lambda d: call(d.shape(2, 2), (d.integer(0, 5), d.integer(0, 5)), **options(d)),
+        values=False,
+    ),
     Op("full", lambda d: call(d.shape(), _fill_value(d), **options(d))),
     Op("zeros_like", like, also=("ones_like",)),
     Op("empty_like", like, values=False),

@@ -88,7 +88,7 @@ def _meshgrid(d: Draw) -> Call:
 
 
 RECORDS: list[Record] = [
-    Op("cat", _cat, also=("concat",)),
+    Op("cat", _cat, also=("concat", "concatenate")),
     Op("stack", _stack),
     Op("hstack", _hstack),
     Op("vstack", _vstack),

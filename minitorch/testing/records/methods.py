@@ -84,9 +84,13 @@ RECORDS: list[Record] = [
     Op(
         "numel",
         _tensor,
-        also=("is_floating_point", "is_tensor", *_methods("dim ndim nelement shape __len__")),
+        also=(
+            "is_floating_point",
+            "is_tensor",
+            *_methods("dim ndim ndimension is_complex nelement shape __len__"),
+        ),
     ),
     Op("Tensor.element_size", _tensor, also=_methods("itemsize nbytes storage_offset dtype is_leaf")),
     Op("result_type", lambda d: call(d.tensor(), d.choice(d.tensor(dtype=d.choice(*ALL)), d.scalar()))),
-    Op("promote_types", lambda d: call(Name(d.dtype), Name(d.choice(*ALL)))),
+    Op("promote_types", lambda d: call(Name(d.dtype), Name(d.choice(*ALL))), also=("can_cast",)),
 ]

@@ -59,6 +59,11 @@ def bitwise(d: Draw) -> Call:
     return call(d.tensor(), d.choice(1, 6, True)) if d.integer(0, 3) == 3 else two_tensors(d, _BITS)
 
 
+def _shift(d: Draw) -> Call:
+    x = d.tensor()
+    return call(x, d.choice(d.integer(0, 7), d.tensor(d.broadcastable(x.shape), low=0, high=7)))
+
+
 def _plus(sample: Sample, keywords: Callable[[Draw], dict[str, Any]]) -> Sample:
     return lambda d: Call(sample(d).args, keywords(d))
 
@@ -124,11 +129,14 @@ def _operators(*names: str) -> tuple[str, ...]:
 
 
 RECORDS: list[Record] = [
-    pointwise("add", _plus(binary, _alpha)),
-    pointwise("sub", _plus(binary, _alpha)),
+    pointwise("add", binary),
+    pointwise("sub", binary, also=("subtract",)),
     pointwise("mul", binary, also=("multiply",)),
     pointwise("mul", _any_destination, variants=False),
-    pointwise("div", _plus(binary, lambda d: d.some(rounding_mode=d.choice("floor", "trunc")))),
+    pointwise(
+        "div", _plus(binary, lambda d: d.some(rounding_mode=d.choice("floor", "trunc"))), also=("divide",)
+    ),
+    pointwise("true_divide", binary),
     pointwise("floor_divide", binary, also=_operators("floordiv"), order=0),
     pointwise("remainder", binary, also=_operators("mod")),
     pointwise("fmod", binary),
@@ -179,9 +187,11 @@ RECORDS: list[Record] = [
     Op("round", lambda d: call(d.tensor(), decimals=d.choice(1, 2, 0, -1)), dtypes=FLOATS),
     pointwise("nan_to_num", _plus(unary, lambda d: d.some(nan=2.0, posinf=5.0, neginf=-7.0))),
     pointwise("clamp", _clamp, also=("clip",)),
+    pointwise("clamp_min", binary, also=("clamp_max",)),
     pointwise("where", _where, variants=False),
     pointwise("Tensor.where", _where_method),
     # These take several steps, and whether an extreme overflows depends on their order.
+    Op("add", _plus(binary, _alpha), also=("sub", "rsub")),
     Op("lerp", _lerp, dtypes=FLOATS),
     Op("addcmul", _fused),
     Op("addcdiv", _fused),
@@ -205,5 +215,7 @@ RECORDS: list[Record] = [
     pointwise("bitwise_or", bitwise, also=_operators("or", "ior"), dtypes=_BITS),
     pointwise("bitwise_xor", bitwise, also=_operators("xor", "ixor"), dtypes=_BITS),
     pointwise("Tensor.__rand__", lambda d: call(d.tensor(), 6), also=_operators("ror", "rxor"), dtypes=_BITS),
+    pointwise("bitwise_left_shift", _shift, also=_operators("lshift"), dtypes=INTEGERS),
+    pointwise("bitwise_right_shift", _shift, also=_operators("rshift"), dtypes=INTEGERS),
     pointwise("bitwise_not", unary, also=_operators("invert")),
 ]

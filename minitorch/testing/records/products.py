@@ -41,15 +41,15 @@ def _matmul(d: Draw) -> Call:
     return call(d.tensor(left), d.tensor(d.shape() if d.rarely() else right))
 
 
-def _addmm(d: Draw) -> Call:
+def _addmm(d: Draw, batch: Shape = ()) -> Call:
     rows, inner, columns = d.side(), d.side(), d.side()
     factors = d.choice((2, 3), (0, 1), (0.5, -1.5) if "float" in d.dtype else (1, 2))
     # The first may hold NaN, which a beta of 0 must ignore.
-    added = Draw(d.below, d.dtype, specials=True).tensor(d.broadcastable((rows, columns)))
+    added = Draw(d.below, d.dtype, specials=True).tensor(d.broadcastable((*batch, rows, columns)))
     return call(
         added,
-        d.tensor((rows, inner)),
-        d.tensor((inner, columns)),
+        d.tensor((*batch, rows, inner)),
+        d.tensor((*batch, inner, columns)),
         **d.some(beta=factors[0], alpha=factors[1]),
     )
 
@@ -68,6 +68,7 @@ RECORDS: list[Record] = [
     _product("dot", contraction("i", "i")),
     _product("outer", contraction("i", "j")),
     _product("addmm", _addmm),
+    _product("baddbmm", lambda d: _addmm(d, (d.side(),))),
     _product("trace", contraction("ij")),
     _product("einsum", _einsum),
 ]

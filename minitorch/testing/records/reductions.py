@@ -69,6 +69,11 @@ def _linalg_norm(d: Draw) -> Call:
     return call(x, d.choice(*orders), dim, **d.some(keepdim=True))
 
 
+def _matrix_norm(d: Draw) -> Call:
+    x = d.tensor(d.shape(2, 3, min_side=1))
+    return call(x, d.choice("fro", 1, -1, math.inf, -math.inf), **d.some(dim=(1, 0), keepdim=True))
+
+
 def _without_ties(d: Draw, **optional: Any) -> Call:
     """Torch does not say which of several equal elements these ops pick."""
     x = d.tensor(d.shape(max_dims=3), distinct=True)
@@ -123,6 +128,8 @@ RECORDS: list[Record] = [
     Op("norm", reduction(p="fro"), dtypes=_MOSTLY_FLOATS),
     Op("linalg.norm", _linalg_norm),
     Op("linalg.norm", lambda d: call(d.tensor(), **d.some(keepdim=True))),
+    Op("linalg.vector_norm", _norm),
+    Op("linalg.matrix_norm", _matrix_norm),
     Op("all", reduction()),
     Op("any", reduction()),
     Op("count_nonzero", _count_nonzero),
