@@ -114,3 +114,6 @@ else:
         if _find_spec(f"{__name__}.{name}") is not None:
             return _import_module(f"{__name__}.{name}")
         raise _missing_attribute(__name__, name)
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *_LAZY_NAMES} - {"TYPE_CHECKING", "Any"})

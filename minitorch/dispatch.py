@@ -18,6 +18,7 @@ import numpy as np
 
 from minitorch.core import backend
 from minitorch.core.devices import CPU, device
+from minitorch.core.elementwise import elementwise
 from minitorch.core.state import settings, state, using
 from minitorch.core.tensor_base import TensorBase, tensor_class
 from minitorch.tape import history
@@ -25,6 +26,8 @@ from minitorch.tape.formulas import Derivatives, FormulaNode
 
 if TYPE_CHECKING:
     from minitorch._tensor import Tensor
+
+__all__ = ["Mode", "Out", "Primitive", "composite", "elementwise", "inplace", "primitive"]
 
 F = TypeVar("F", bound=Callable[..., Any])
 Out: TypeAlias = "Tensor | None"

@@ -112,7 +112,7 @@ def jacobian(
     vectorize: bool = False,
     strategy: str = "reverse-mode",
 ) -> Any:
-    """`J[o][i]`, the derivative of output `o` by input `i`, shaped as the two together: a backward for each row."""
+    """`J[o][i]`, the derivative of output `o` by input `i`. Each row costs one backward."""
     if strategy not in ("reverse-mode", "forward-mode"):
         raise ValueError(f'strategy must be "reverse-mode" or "forward-mode", not {strategy!r}')
     variables, returned = _evaluate(func, inputs, create_graph)

@@ -1,4 +1,7 @@
-"""Turning the recording of ops off and on, like `torch.autograd.grad_mode`. Each thread has its own switch."""
+"""Turning the recording of ops off and on, like `torch.autograd.grad_mode`.
+
+Each thread has its own switch.
+"""
 
 from __future__ import annotations
 
@@ -89,7 +92,7 @@ class enable_grad(_GradMode):
 
 
 class inference_mode(_GradMode):
-    """`no_grad` with a promise: the tensors made here have no version counter, so autograd never saves them."""
+    """`no_grad` with a promise: autograd will never save the tensors made here, so they need no version."""
 
     def __init__(self, mode: bool = True) -> None:
         super().__init__()

@@ -13,7 +13,7 @@ __all__ = ["Node", "saved_tensors_hooks"]
 
 
 class saved_tensors_hooks:
-    """In this block a node keeps `pack_hook(tensor)` for a tensor, and backward calls `unpack_hook` on that."""
+    """In this block nodes save `pack_hook(tensor)`, and backward calls `unpack_hook` on that."""
 
     def __init__(self, pack_hook: Callable[[Tensor], Any], unpack_hook: Callable[[Any], Tensor]) -> None:
         self.pack_hook, self.unpack_hook = pack_hook, unpack_hook

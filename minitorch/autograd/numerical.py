@@ -87,7 +87,10 @@ def _find_fault(
                 continue  # declared not differentiable
             analytical = _analytical_jacobian(output, input)
             if not analytical.allclose(numerical, rtol, atol):
-                return f"Jacobian mismatch for output {o} with respect to input {i},\nnumerical:{numerical}\nanalytical:{analytical}"
+                return (
+                    f"Jacobian mismatch for output {o} with respect to input {i},\n"
+                    f"numerical:{numerical}\nanalytical:{analytical}"
+                )
             # A backward that ignores the size of its gradient passes the test above, whose gradients are 1.
             if not _analytical_jacobian(output, input, 2.0).allclose(
                 2 * analytical, rtol, max(atol, nondet_tol)

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from minitorch.core import backend, destination, dtypes
-from minitorch.core.backend import Array
+from minitorch.core.backend import Array, Namespace
 from minitorch.core.devices import CPU, device
 from minitorch.core.dtypes import dtype, float32, float64
 from minitorch.core.promotion import Operand, can_cast, result_type
@@ -37,9 +37,13 @@ def elementwise(
     `floating` ops turn integers into floats, and a `predicate` gives bools. The first `masks` operands
     are conditions, which keep their dtype.
     """
-    if out is None and (arrays := _arrays_if_simple(operands)):
+    arrays = _arrays_if_simple(operands)
+    if arrays and out is None:
         result = getattr(np, function)(*arrays) if isinstance(function, str) else function(np, *arrays)
         return adopt(result, dtypes.bool_ if predicate else operands[0]._dtype, CPU)  # type: ignore[union-attr]
+    if arrays and out is operands[0]:
+        destination.refuse_overlap(out, operands[1:], allow_exact=True)
+        return _write(function, np, arrays, out)
 
     common = result_type(*operands[masks:])
     if floating and not common.is_floating_point:
@@ -56,14 +60,16 @@ def elementwise(
     xp = backend.namespace(where)
     arrays = [_as_array(each, dtypes.bool_, where) for each in operands[:masks]]
     arrays += [_as_array(each, common, where, rounded=predicate) for each in operands[masks:]]
+    if out is None and not isinstance(function, str):
+        return wrap(function(xp, *arrays), result_dtype, strides)
+    return _write(function, xp, arrays, allocate(shape, strides, result_dtype, where) if out is None else out)
+
+
+def _write(function: str | Callable[..., Array], xp: Namespace, arrays: list[Array], out: Tensor) -> Tensor:
     if isinstance(function, str):
-        out = allocate(shape, strides, result_dtype, where) if out is None else out
         getattr(xp, function)(*arrays, out=out._array, casting="unsafe")
-        return out
-    result = function(xp, *arrays)
-    if out is None:
-        return wrap(result, result_dtype, strides)
-    out._array[...] = backend.cast(result, result_dtype)
+    else:
+        out._array[...] = backend.cast(function(xp, *arrays), out._dtype)
     return out
 
 

@@ -197,6 +197,7 @@ _QUICK_POWERS = {
 
 def _pow_base_grad(grad: Tensor, input: Tensor, exponent: Operand) -> Tensor:
     if isinstance(exponent, TensorBase):
+        exponent = exponent.to(grad.dtype)
         return grad * where(exponent == 0, 0.0, exponent * input ** (exponent - 1))
     return no_gradient(grad) if exponent == 0 else grad * (exponent * input ** (exponent - 1))
 

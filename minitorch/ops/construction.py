@@ -90,6 +90,8 @@ def _is_nested(data: object) -> bool:
 
 
 def _from_nested(data: Any, dtype: dtypes.dtype | None) -> NDArray[Any]:
+    if isinstance(data, str):
+        raise TypeError("invalid data type 'str': a tensor holds only numbers, so encode the text first")
     shape, first = [], data
     while _is_nested(first):
         shape.append(len(first))
@@ -125,7 +127,8 @@ def _from_nested(data: Any, dtype: dtypes.dtype | None) -> NDArray[Any]:
         with np.errstate(over="ignore"):
             return np.array(items, dtype.numpy).reshape(shape)
     except (OverflowError, ValueError) as error:
-        raise RuntimeError(f"a value cannot be converted to type {dtype} without overflow: {error}") from None
+        kind = ValueError if dtype is dtypes.int64 and isinstance(error, OverflowError) else RuntimeError
+        raise kind(f"a value cannot be converted to type {dtype} without overflow: {error}") from None
 
 
 def _leaf_dtype(leaf: object) -> dtypes.dtype:

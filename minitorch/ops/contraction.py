@@ -104,7 +104,8 @@ def _on_diagonals(operand: Labelled) -> Labelled:
             first, second, *_ = [dim for dim, each in enumerate(labels) if each == label]
             if tensor.shape[first] != tensor.shape[second]:
                 raise RuntimeError(
-                    f"einsum(): subscript {label} is repeated, but the sizes in {list(tensor.shape)} don't match"
+                    f"einsum(): subscript {label} is repeated, but the sizes in {list(tensor.shape)} "
+                    "don't match"
                 )
             tensor = tensor.diagonal(0, first, second)
             labels = [each for dim, each in enumerate(labels) if dim not in (first, second)] + [label]

@@ -147,7 +147,7 @@ def max(
 ) -> Tensor: ...
 @composite
 def max(input: Tensor, dim: Any = None, keepdim: bool = False, *, other: Any = None, out: Any = None) -> Any:
-    """The largest element; with a `dim`, the largest along it and their indices; with a tensor, `maximum`."""
+    """The largest element; with a `dim`, those along it and their indices; with a tensor, `maximum`."""
     return _three_forms("max", maximum, input, dim if other is None else other, keepdim, out)
 
 
@@ -159,7 +159,7 @@ def min(
 ) -> Tensor: ...
 @composite
 def min(input: Tensor, dim: Any = None, keepdim: bool = False, *, other: Any = None, out: Any = None) -> Any:
-    """The smallest element; with a `dim`, the smallest along it and their indices; with a tensor, `minimum`."""
+    """The smallest element; with a `dim`, those along it and their indices; with a tensor, `minimum`."""
     return _three_forms("min", minimum, input, dim if other is None else other, keepdim, out)
 
 

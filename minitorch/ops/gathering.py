@@ -79,11 +79,13 @@ def _along(input: Tensor, dim: int, index: Tensor) -> tuple[Array, ...]:
     shape, index_shape, dim = input._shape or (1,), index._shape or (1,), wrap_dim(dim, input.ndim)
     if len(shape) != len(index_shape):
         raise RuntimeError(
-            f"Index tensor must have the same number of dimensions as input tensor: {list(index_shape)} and {list(shape)}"
+            "Index tensor must have the same number of dimensions as input tensor: "
+            f"{list(index_shape)} and {list(shape)}"
         )
     if any(wanted > size for wanted, size in zip(replaced(index_shape, dim), replaced(shape, dim))):
         raise RuntimeError(
-            f"Size does not match: expected index {list(index_shape)} to be no larger than self {list(shape)} apart from dimension {dim}"
+            f"Size does not match: expected index {list(index_shape)} to be no larger than self "
+            f"{list(shape)} apart from dimension {dim}"
         )
     xp, ones = backend.namespace(input._device), (1,) * len(shape)
     return tuple(
@@ -126,7 +128,8 @@ def _scatter_into(input: Tensor, dim: int, index: Tensor, src: Operand, out: Out
             wanted > size for wanted, size in zip(shape, _cells(src).shape)
         ):
             raise RuntimeError(
-                f"Expected index {list(shape)} to have the dimensions of src {list(src.shape)} and be no larger"
+                f"Expected index {list(shape)} to have the dimensions of src {list(src.shape)} and be "
+                "no larger"
             )
         values = _cells(src)[tuple(map(slice, shape))]
     else:
@@ -232,7 +235,8 @@ def index_add(
     expected = replaced(input._shape or (1,), len(positions) - 1, index.numel())
     if _cells(source).shape != expected or source._dtype is not input._dtype:
         raise RuntimeError(
-            f"index_add(): source must be {input.dtype} of shape {list(expected)}, not {source.dtype} {list(source.shape)}"
+            f"index_add(): source must be {input.dtype} of shape {list(expected)}, not {source.dtype} "
+            f"{list(source.shape)}"
         )
     result = editable_copy(input, out, (index, source), keep_layout=False)
     backend.add_at(
@@ -307,7 +311,7 @@ def nonzero(input: Tensor, *, out: Out = None) -> Tensor: ...
 def nonzero(input: Tensor, *, as_tuple: bool) -> Any: ...
 @composite
 def nonzero(input: Tensor, *, as_tuple: bool = False, out: Out = None) -> Any:
-    """The indices of the non-zero elements: a row for each, or with `as_tuple` a vector for each dimension."""
+    """The indices of the non-zero elements: a row for each, or with `as_tuple` a vector per dimension."""
     if as_tuple:
         return _nonzero(input if input.ndim else input.unsqueeze(0)).unbind(1)
     return deliver(_nonzero(input), out)

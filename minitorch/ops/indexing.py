@@ -49,13 +49,15 @@ def _numpy_index(input: Tensor, indices: Indices) -> tuple[Any, ...]:
             continue
         if index._device not in (CPU, input._device):
             raise RuntimeError(
-                f"indices should be either on cpu or on the same device as the indexed tensor ({input.device})"
+                "indices should be either on cpu or on the same device as the indexed tensor "
+                f"({input.device})"
             )
         array = index._array
         if _is_mask(index):
             if index._shape != covered:
                 raise IndexError(
-                    f"The shape of the mask {list(index.shape)} does not match the shape {list(covered)} that it indexes"
+                    f"The shape of the mask {list(index.shape)} does not match the shape "
+                    f"{list(covered)} that it indexes"
                 )
             array = backend.cast(array, dtypes.bool_)
         elif index._dtype not in (dtypes.int64, dtypes.int32):
@@ -116,7 +118,8 @@ def index_put(
     """`result[indices] = values`; with `accumulate` it adds, as often as an index occurs."""
     if values._dtype is not input._dtype:
         raise RuntimeError(
-            f"Index put requires the source and destination dtypes match, got {input.dtype} for the destination "
+            f"Index put requires the source and destination dtypes match, got {input.dtype} for the "
+            "destination "
             f"and {values.dtype} for the source; convert it with .to()"
         )
     if values._device is not input._device and values.ndim:
@@ -129,7 +132,8 @@ def index_put(
         n not in (1, size) for n, size in zip(values._shape[::-1], shape[::-1])
     ):
         raise RuntimeError(
-            f"shape mismatch: value tensor of shape {list(values.shape)} cannot be broadcast to indexing result of shape {list(shape)}"
+            f"shape mismatch: value tensor of shape {list(values.shape)} cannot be broadcast to "
+            f"indexing result of shape {list(shape)}"
         )
     result = editable_copy(input, out, (values, *indices))
     if accumulate:
@@ -208,7 +212,8 @@ def _apply_basic(input: Tensor, index: Any) -> tuple[Tensor, Indices]:
             input = views.select(input, dim, operator.index(item))
         else:
             raise IndexError(
-                f"only integers, slices, ellipsis, None and integer or bool tensors are valid indices (got {type(item).__name__})"
+                "only integers, slices, ellipsis, None and integer or bool tensors are valid indices "
+                f"(got {type(item).__name__})"
             )
     return input, advanced
 

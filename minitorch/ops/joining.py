@@ -1,4 +1,4 @@
-"""Ops that copy elements into a new arrangement: joining, repeating, flipping. See PyTorch's `TensorShape.cpp`."""
+"""Copies in a new arrangement: joining, repeating, flipping. See PyTorch's `TensorShape.cpp`."""
 
 from __future__ import annotations
 
@@ -71,7 +71,8 @@ def cat(tensors: Sequence[Tensor], dim: int = 0, *, out: Out = None) -> Tensor:
     for each in parts:
         if each.ndim != len(first) or replaced(each._shape, dim) != replaced(first, dim):
             raise RuntimeError(
-                f"Sizes of tensors must match except in dimension {dim}, but got {list(first)} and {list(each.shape)}"
+                f"Sizes of tensors must match except in dimension {dim}, but got {list(first)} and "
+                f"{list(each.shape)}"
             )
     joined = backend.namespace(parts[0]._device).concatenate(
         [backend.cast(each._array, dtype) for each in parts], dim

@@ -1,4 +1,4 @@
-"""The constructors from before dtypes and devices were arguments: `Tensor(2, 3)`, `LongTensor([1])`, `x.new()`."""
+"""The constructors from before dtypes were arguments: `Tensor(2, 3)`, `LongTensor([1])`, `x.new()`."""
 
 from __future__ import annotations
 
@@ -47,7 +47,10 @@ def construct(args: tuple[Any, ...], dtype: dtypes.dtype, device: DeviceLike | N
 
 
 class tensortype:
-    """A dtype and a kind of device together, such as `cuda.FloatTensor`. Call it, or use it in `isinstance`."""
+    """A dtype and a kind of device together, such as `cuda.FloatTensor`.
+
+    Call it, or use it in `isinstance`.
+    """
 
     def __init__(self, dtype: dtypes.dtype, device_type: str = "cpu") -> None:
         self.dtype, self.is_cuda = dtype, device_type == "cuda"
@@ -91,7 +94,7 @@ def new(input: Tensor, *args: Any, device: DeviceLike | None = None) -> Tensor:
 
 
 def type_(input: Tensor, dtype: Any = None, non_blocking: bool = False) -> Any:
-    """The name of the tensor's legacy type; or, given a dtype, such a type or its name, the tensor converted."""
+    """The name of the legacy type; or, given a dtype, such a type or its name, the tensor converted."""
     if dtype is None:
         return tensortype(input.dtype, input.device.type)._name()
     if isinstance(dtype, str):

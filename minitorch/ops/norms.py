@@ -87,7 +87,8 @@ def matrix_norm(
     """The Frobenius or nuclear norm, or the norm of order 1, 2 or inf; a negative order takes the minimum."""
     if input.ndim < 2 or len(dim) != 2 or not input.is_floating_point():
         raise RuntimeError(
-            f"a matrix norm needs two dims of a floating point tensor, not {dim} of {input.dtype} {list(input.shape)}"
+            f"a matrix norm needs two dims of a floating point tensor, not {dim} of {input.dtype} "
+            f"{list(input.shape)}"
         )
     dims = wrap_dims(dim, input.ndim)
     if ord == "fro":
@@ -115,7 +116,7 @@ def linalg_norm(
     out: Out = None,
     dtype: dtypes.dtype | None = None,
 ) -> Tensor:
-    """A vector norm over one dimension or a matrix norm over two; by default the length of all the elements."""
+    """A vector norm over one dimension or a matrix norm over two; by default the overall length."""
     dims = tuple(range(input.ndim)) if dim is None else as_ints((dim,))
     if (dim is not None or ord is not None) and len(dims) not in (1, 2):
         raise RuntimeError(

@@ -1,4 +1,4 @@
-"""Python's operators in terms of ops, like the `__add__` family in PyTorch's `python_variable_methods.cpp`."""
+"""Python's operators in terms of ops, as in PyTorch's `python_variable_methods.cpp`."""
 
 from __future__ import annotations
 

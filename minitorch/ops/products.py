@@ -32,17 +32,21 @@ def _product(op: str, a: Tensor, b: Tensor, ndims: tuple[int, int]) -> Array:
     """Products neither promote nor broadcast."""
     if (a.ndim, b.ndim) != ndims:
         raise RuntimeError(
-            f"{op}() expects a {ndims[0]}-D and a {ndims[1]}-D tensor, not {a.ndim}-D and {b.ndim}-D; see matmul()"
+            f"{op}() expects a {ndims[0]}-D and a {ndims[1]}-D tensor, not {a.ndim}-D and {b.ndim}-D; "
+            "see matmul()"
         )
     if a._shape[-1] != b._shape[max(b.ndim - 2, 0)] or a._shape[:-2] != b._shape[:-2]:
         first, second = ("x".join(map(str, each._shape)) for each in (a, b))
         raise RuntimeError(
-            f"mat1 and mat2 shapes cannot be multiplied ({first} and {second}): the columns of the first must "
-            "match the rows of the second. In a Linear layer, those are the input's last size and in_features."
+            f"mat1 and mat2 shapes cannot be multiplied ({first} and {second}): the columns of the "
+            "first must "
+            "match the rows of the second. In a Linear layer, those are the input's last size and "
+            "in_features."
         )
     if a._dtype is not b._dtype:
         raise RuntimeError(
-            f"mat1 and mat2 must have the same dtype, but got {a.dtype.legacy_name} and {b.dtype.legacy_name}; "
+            f"mat1 and mat2 must have the same dtype, but got {a.dtype.legacy_name} and "
+            f"{b.dtype.legacy_name}; "
             "convert one with .float() or .to(). Data from NumPy is often Double."
         )
     if a._dtype is dtypes.bool_:
@@ -91,11 +95,13 @@ def _added(
 ) -> Tensor:
     if input._dtype is not dtype:
         raise RuntimeError(
-            f"self and mat2 must have the same dtype, but got {input.dtype.legacy_name} and {dtype.legacy_name}"
+            f"self and mat2 must have the same dtype, but got {input.dtype.legacy_name} and "
+            f"{dtype.legacy_name}"
         )
     if not broadcasts_to(input._shape, product.shape):
         raise RuntimeError(
-            f"The expanded size of the tensor to add, {list(input.shape)}, must match the product's {list(product.shape)}"
+            f"The expanded size of the tensor to add, {list(input.shape)}, must match the product's "
+            f"{list(product.shape)}"
         )
     if alpha != 1:
         product *= product.dtype.type(alpha)
@@ -134,7 +140,10 @@ def baddbmm(
 @in_low_precision
 @composite
 def matmul(input: Tensor, other: Tensor, *, out: Out = None) -> Tensor:
-    """`input @ other`. The last two dimensions are matrices and the rest broadcast; a vector is a row or column."""
+    """`input @ other`.
+
+    The last two dimensions are matrices and the rest broadcast; a vector is a row or column.
+    """
     if not isinstance(other, TensorBase):
         raise TypeError(f"matmul(): argument 'other' must be Tensor, not {type(other).__name__}")
     ndims = (input.ndim, other.ndim)

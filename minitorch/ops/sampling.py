@@ -51,7 +51,10 @@ def normals(generator: Generator, count: int, dtype: dtypes.dtype, contiguous: b
 
 
 def _normals_in_blocks(generator: Generator, count: int, dtype: dtypes.dtype) -> Array:
-    """In each block of 16, the first eight give radii and the rest angles. A remainder redraws the last 16."""
+    """In each block of 16, the first eight give radii and the rest angles.
+
+    A remainder redraws the last 16.
+    """
     xp = backend.namespace(generator.device)
     if dtype in dtypes.HALF_PRECISION and count % 16:  # here torch draws nothing for the remainder itself
         whole = _normals_in_blocks(generator, count - count % 16 + 16, dtype)

@@ -1,4 +1,7 @@
-"""Composites that change a tensor's shape, made from the primitive `views`. See PyTorch's `TensorShape.cpp`."""
+"""Composites that change a tensor's shape, made from the primitive `views`.
+
+See PyTorch's `TensorShape.cpp`.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,7 @@
-"""Sorting and counting, like PyTorch's `Sorting.cpp`. NaN sorts after everything, and ties keep their order."""
+"""Sorting and counting, like PyTorch's `Sorting.cpp`.
+
+NaN sorts after everything, and ties keep their order.
+"""
 
 from __future__ import annotations
 
@@ -139,7 +142,7 @@ def unique(
     return_counts: bool = False,
     dim: int | None = None,
 ) -> Any:
-    """The distinct elements, or slices along `dim`, in order; on request, each one's place and their counts."""
+    """The distinct elements, or slices along `dim`, in order; on request, the inverse and the counts."""
     values, inverse, counts = _unique_rows(
         input.reshape(-1) if dim is None else input.movedim(input._existing_dim(dim), 0)
     )

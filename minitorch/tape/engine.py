@@ -127,13 +127,14 @@ class BackwardPass:
         """Run one node and its hooks on the gradients that wait for it. Return one for each edge."""
         self.running = node
         grads: Grads = self.waiting.pop(node) if node in self.waiting else [None] * len(node._outputs)
-        if node._tensor_hooks or node._retainers or not node._edges:
-            grads = _run_tensor_hooks(node, grads)
+        if node not in self.to_run:  # the end of the road for `grad()`
+            self.captured[node] = _run_tensor_hooks(node, grads)
+            return ()
         if node in self.captured:
             self.captured[node] = grads
-        if node not in self.to_run:
-            return ()
 
+        if node._tensor_hooks or node._retainers or not node._edges:
+            grads = _run_tensor_hooks(node, grads)
         if node._pre_hooks:
             for hook in list(node._pre_hooks.values()):
                 grads = checks.hook_results(hook(tuple(grads)), grads)

@@ -27,7 +27,8 @@ def _seed(output: Tensor, given: Tensor | None) -> Tensor:
     if given is None:
         if output.numel() != 1:
             raise RuntimeError(
-                f"grad can be implicitly created only for scalar outputs, and this has shape {list(output.shape)}; "
+                "grad can be implicitly created only for scalar outputs, and this has shape "
+                f"{list(output.shape)}; "
                 "reduce it with .sum() or .mean(), or pass a gradient of that shape"
             )
         return output.new_ones(output.shape)
@@ -35,7 +36,8 @@ def _seed(output: Tensor, given: Tensor | None) -> Tensor:
         raise TypeError(f"gradients can be either Tensors or None, but got {type(given).__name__}")
     if given.shape != output.shape:
         raise RuntimeError(
-            f"Mismatch in shape: the gradient has shape {list(given.shape)} and its output {list(output.shape)}"
+            f"Mismatch in shape: the gradient has shape {list(given.shape)} and its output "
+            f"{list(output.shape)}"
         )
     return given
 

@@ -6,7 +6,6 @@ as the indices are dealt out like cards.
 
 from __future__ import annotations
 
-import importlib
 import itertools
 from collections.abc import Iterator
 from typing import Any, TypeVar
@@ -36,9 +35,7 @@ class DistributedSampler(Sampler[T_co]):
         drop_last: bool = False,
     ) -> None:
         if num_replicas is None or rank is None:
-            distributed = importlib.import_module("minitorch.distributed")  # a later layer, so not above
-            num_replicas = distributed.get_world_size() if num_replicas is None else num_replicas
-            rank = distributed.get_rank() if rank is None else rank
+            raise ValueError("minitorch has no process groups to ask, so pass both num_replicas and rank")
         if not 0 <= rank < num_replicas:
             raise ValueError(
                 f"Invalid rank {rank}: {num_replicas} processes have ranks 0 to {num_replicas - 1}"

@@ -1,0 +1,48 @@
+"""docs/api.md lists exactly what is offered. To bring it up to date: `python -m parity_tests.test_api_doc`."""
+
+import inspect
+import pkgutil
+import textwrap
+from pathlib import Path
+
+PAGE = Path(__file__).parent.parent / "docs" / "api.md"
+INTRODUCTION = """# What minitorch offers
+
+Each name means what it means in torch 2.13 and takes the same parameters, so
+[torch's reference](https://docs.pytorch.org/docs/stable/) serves for both. Where they part is listed in
+[differences.md](differences.md). These are minitorch's own: `alias_as_torch`, `use_plain_kernels`,
+`dispatch`, `viz`, and all of `testing` but `assert_close`. A name that is not here is not public.
+"""
+NAMESPACES = """
+minitorch minitorch.Tensor minitorch.autograd minitorch.autograd.function minitorch.autograd.functional
+minitorch.autograd.graph minitorch.autograd.profiler minitorch.linalg minitorch.random minitorch.nn
+minitorch.nn.Module minitorch.nn.functional minitorch.nn.init minitorch.nn.utils minitorch.nn.utils.rnn
+minitorch.nn.utils.parametrize minitorch.nn.utils.parametrizations minitorch.optim
+minitorch.optim.lr_scheduler minitorch.optim.swa_utils minitorch.utils.data minitorch.utils.checkpoint
+minitorch.utils.hooks minitorch.serialization minitorch.amp minitorch.profiler minitorch.cuda
+minitorch.cuda.amp minitorch.accelerator minitorch.backends.cuda minitorch.backends.cudnn
+minitorch.backends.mps minitorch.version minitorch.xpu minitorch.dispatch minitorch.testing minitorch.viz
+""".split()
+
+
+def public_names(owner):
+    if hasattr(owner, "__all__"):
+        return sorted(name for name in owner.__all__ if not name.startswith("_"))
+    names = (name for name in dir(owner) if not name.startswith("_") and name != "TYPE_CHECKING")
+    return [name for name in names if not inspect.ismodule(getattr(owner, name)) and name != "import_module"]
+
+
+def page():
+    sections = [INTRODUCTION]
+    for namespace in NAMESPACES:
+        names = " ".join(f"`{name}`" for name in public_names(pkgutil.resolve_name(namespace)))
+        sections.append(f"## {namespace}\n\n{textwrap.fill(names, 110)}\n")
+    return "\n".join(sections)
+
+
+def test_the_page_lists_what_is_offered():
+    assert PAGE.read_text("utf-8") == page()
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page(), "utf-8")
