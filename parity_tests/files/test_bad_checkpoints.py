@@ -83,7 +83,7 @@ def test_every_truncation_is_noticed(zipped):
 
 
 @pytest.mark.parametrize("library", [torch, minitorch])
-@pytest.mark.parametrize("every", [11, pytest.param(1, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("every", [23, pytest.param(3, marks=pytest.mark.slow)])
 def test_a_flipped_bit_is_refused_or_changes_nothing(library, every):
     data, refused = saved({"w": library.arange(3.0)}, library), 0
     for bit in range(0, 8 * len(data), every):

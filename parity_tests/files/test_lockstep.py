@@ -143,9 +143,8 @@ print(torch.__name__, F.relu(weight).dtype)
 """
 
 
-@pytest.mark.parametrize(
-    "fault", ["", pytest.param("minitorch.Tensor.square = lambda x: x * 2", marks=pytest.mark.slow)]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("fault", ["", "minitorch.Tensor.square = lambda x: x * 2"])
 def test_the_command_line(tmp_path, fault):
     (path := tmp_path / "train.py").write_text(SCRIPT)
     code = f"import minitorch, runpy\n{fault}\nrunpy.run_module('minitorch', run_name='__main__')"

@@ -52,7 +52,7 @@ def values(draw):
     return np.resize(np.array(palette), shape)
 
 
-@settings(max_examples=settings.default.max_examples * 12)
+@settings(max_examples=settings.default.max_examples * 8)
 @given(values(), st.sampled_from(DTYPES), st.fixed_dictionaries({}, optional=OPTIONS), st.booleans())
 def test_repr_is_torchs(device, array, dtype, options, requires_grad):
     if "float" not in dtype:

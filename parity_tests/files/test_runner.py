@@ -49,14 +49,24 @@ SURROUNDINGS = """
 """
 
 
-@pytest.mark.parametrize(
-    "program",
-    [["app/train.py"], ["-m", "app.train"], ["-m", "app"], ["app"], ["-c", textwrap.dedent(SURROUNDINGS)]],
-    ids=["file", "module", "package", "folder", "code"],
-)
+PROGRAMS = {
+    "file": ["app/train.py"],
+    "module": ["-m", "app.train"],
+    "package": ["-m", "app"],
+    "folder": ["app"],
+    "code": ["-c", textwrap.dedent(SURROUNDINGS)],
+}
+
+
+def mostly_slow(cases, *quick):
+    """Each case starts Python twice, so only some are in the default run."""
+    return [case if case in quick else pytest.param(case, marks=pytest.mark.slow) for case in cases]
+
+
+@pytest.mark.parametrize("program", mostly_slow(PROGRAMS, "file", "module"))
 def test_a_program_finds_the_same_surroundings(python, program):
     files = {"app/train.py": SURROUNDINGS, "app/__main__.py": SURROUNDINGS, "app/__init__.py": ""}
-    arguments = [*program, "--check", "-h", "-m", "a b"]
+    arguments = [*PROGRAMS[program], "--check", "-h", "-m", "a b"]
     expected = python(*arguments, files=files)
     assert expected[0] == 0 and python("-m", "minitorch", *arguments) == expected
 
@@ -73,7 +83,7 @@ ENDINGS = {
 }
 
 
-@pytest.mark.parametrize("ending", ENDINGS)
+@pytest.mark.parametrize("ending", mostly_slow(ENDINGS, "status", "error"))
 def test_a_program_ends_the_same_way(python, ending):
     expected = python("train.py", files={"train.py": ENDINGS[ending]})
     assert python("-m", "minitorch", "train.py") == expected
