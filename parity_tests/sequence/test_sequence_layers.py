@@ -145,3 +145,11 @@ def test_a_decoder_warns_that_it_drops_an_activation_module():
     with pytest.warns(UserWarning, match="runs relu"):
         decoder = minitorch.nn.TransformerDecoder(layer, 1)
     assert decoder.layers[0].activation is minitorch.nn.functional.relu
+
+
+def test_lengths_stay_on_the_cpu_and_the_state_is_checked_beside_a_packed_input(device):
+    rnn, lstm = minitorch.nn.utils.rnn, minitorch.nn.LSTM(1, 2).to(device)
+    packed = rnn.pack_sequence([minitorch.ones(2, 1, device=device)], enforce_sorted=False)
+    assert not rnn.pad_packed_sequence(lstm(packed)[0])[1].is_cuda
+    with pytest.raises(RuntimeError, match="Expected hidden size"):
+        lstm(packed, (minitorch.zeros(2, 1, 2, device=device),) * 2)

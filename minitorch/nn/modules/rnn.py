@@ -135,6 +135,13 @@ class RNNBase(Module):
     def flatten_parameters(self) -> None:
         """Do nothing: torch gathers the weights into one buffer for cuDNN, which is not used here."""
 
+    def __getstate__(self) -> dict[str, Any]:
+        """torch also expects a flat list of the weights in a whole pickled layer."""
+        return vars(self) | {"_flat_weights": [getattr(self, name) for name in self._flat_weights_names]}
+
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        super().__setstate__({name: value for name, value in attributes.items() if name != "_flat_weights"})
+
     def extra_repr(self) -> str:
         return _describe(
             self, proj_size=0, num_layers=1, bias=True, batch_first=False, dropout=0, bidirectional=False

@@ -35,7 +35,8 @@ def _recurrent(kind: str, d: Draw, dropout: float = 0.0) -> tuple[Call, Call]:
         leading = (*batch_shape, steps) if "batch_first" in options else (steps, *batch_shape)
         input = _values(d, *leading, features + d.rarely())
     layers = options.get("num_layers", 1) * (1 + ("bidirectional" in options))
-    h = _values(d, layers + d.rarely(), *batch_shape, options.get("proj_size", hidden))
+    # Beside a packed input, torch's LSTM does not check the state's shape, and a wrong one can crash it.
+    h = _values(d, layers + (form != "packed" and d.rarely()), *batch_shape, options.get("proj_size", hidden))
     state = (h, _values(d, layers, *batch_shape, hidden)) if kind == "LSTM" else h
     return call(features, hidden, **options), call(input, d.maybe(state))
 
