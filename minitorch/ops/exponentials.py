@@ -13,8 +13,10 @@ from minitorch.core import backend, dtypes
 from minitorch.core.backend import Array
 from minitorch.core.promotion import result_type
 from minitorch.core.size import Dims, Shape
+from minitorch.core.state import settings, state
 from minitorch.core.tensor_base import wrap
 from minitorch.dispatch import Out, composite, primitive
+from minitorch.ops import softmax_cuda
 from minitorch.ops.autocasting import autocasts
 from minitorch.ops.conversion import deliver
 from minitorch.ops.reductions import aligned, dims_to_reduce, finish, reduced_shape, total
@@ -25,13 +27,8 @@ if TYPE_CHECKING:
 __all__ = ["log_softmax", "logsumexp", "softmax"]
 
 
-def _shifted(input: Tensor, dims: Shape) -> Array:
-    if not input.is_floating_point():
-        raise NotImplementedError(
-            f"softmax is not implemented for '{input.dtype.legacy_name}'; convert with .float()"
-        )
-    x = backend.widened(input._array)
-    return x - x.max(dims, keepdims=True) if x.size else x.copy()
+def _can_fuse(input: Tensor, dims: Shape) -> bool:
+    return input.is_cuda and dims == (input.ndim - 1,) and input.numel() > 0 and not settings.plain_kernels
 
 
 def _row_totals(array: Array, dims: Shape) -> Array:
@@ -42,18 +39,47 @@ def _row_totals(array: Array, dims: Shape) -> Array:
     )
 
 
-@primitive(input=lambda grad, result, dims: result * (grad - (grad * result).sum(dims, keepdim=True)))
+def _normalized(input: Tensor, dims: Shape, logarithm: bool) -> Tensor:
+    if not input.is_floating_point():
+        raise NotImplementedError(
+            f"softmax is not implemented for '{input.dtype.legacy_name}'; convert with .float()"
+        )
+    if _can_fuse(input, dims):
+        return wrap(softmax_cuda.along_rows("forward", input._array, logarithm=logarithm), input._dtype)
+    xp, x = backend.namespace(input._device), backend.widened(input._array)
+    shifted = x - x.max(dims, keepdims=True) if x.size else x
+    weights = xp.exp(shifted)
+    totals = _row_totals(weights, dims)
+    return wrap(shifted - xp.log(totals) if logarithm else weights / totals, input._dtype)
+
+
+@primitive()
+def _fused_softmax_backward(grad: Tensor, result: Tensor, logarithm: bool) -> Tensor:
+    return wrap(
+        softmax_cuda.along_rows("backward", grad._array, result._array, logarithm=logarithm), grad._dtype
+    )
+
+
+def _softmax_backward(grad: Tensor, result: Tensor, dims: Shape) -> Tensor:
+    if _can_fuse(result, dims) and not state.grad_enabled:
+        return _fused_softmax_backward(grad, result, logarithm=False)
+    return result * (grad - (grad * result).sum(dims, keepdim=True))
+
+
+@primitive(input=_softmax_backward)
 def _softmax(input: Tensor, dims: Shape) -> Tensor:
-    weights = backend.namespace(input._device).exp(_shifted(input, dims))
-    weights /= _row_totals(weights, dims)
-    return wrap(weights, input._dtype)
+    return _normalized(input, dims, logarithm=False)
 
 
-@primitive(input=lambda grad, result, dims: grad - result.exp() * grad.sum(dims, keepdim=True))
+def _log_softmax_backward(grad: Tensor, result: Tensor, dims: Shape) -> Tensor:
+    if _can_fuse(result, dims) and not state.grad_enabled:
+        return _fused_softmax_backward(grad, result, logarithm=True)
+    return grad - result.exp() * grad.sum(dims, keepdim=True)
+
+
+@primitive(input=_log_softmax_backward)
 def _log_softmax(input: Tensor, dims: Shape) -> Tensor:
-    xp, shifted = backend.namespace(input._device), _shifted(input, dims)
-    shifted -= xp.log(_row_totals(xp.exp(shifted), dims))
-    return wrap(shifted, input._dtype)
+    return _normalized(input, dims, logarithm=True)
 
 
 @autocasts(cuda="float32")

@@ -20,6 +20,7 @@ from minitorch.core.strides import broadcast_shapes, contiguous_strides
 from minitorch.core.tensor_base import TensorBase, allocate, is_tensor, wrap
 from minitorch.dispatch import Out, composite, primitive
 from minitorch.ops.arithmetic import scaled
+from minitorch.ops.autocasting import autocasts
 from minitorch.ops.comparison import where
 from minitorch.ops.conversion import as_element, deliver
 
@@ -157,6 +158,7 @@ def _scatter(input: Tensor, dim: int, index: Tensor, src: Operand, *, out: Out =
     return _scatter_into(input, dim, index, src, out, add=False)
 
 
+@autocasts(cuda="widest")
 @primitive(input=lambda grad: grad, src=_scatter_src_grad)
 def scatter_add(input: Tensor, dim: int, index: Tensor, src: Operand, *, out: Out = None) -> Tensor:
     """`result[i, index[i, j]] += src[i, j]` for dim 1, and likewise for the others."""

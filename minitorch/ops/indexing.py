@@ -22,6 +22,7 @@ from minitorch.core.strides import broadcast_shapes
 from minitorch.core.tensor_base import TensorBase, is_tensor, wrap
 from minitorch.dispatch import Out, inplace, primitive
 from minitorch.ops import views
+from minitorch.ops.autocasting import autocasts
 from minitorch.ops.construction import tensor
 from minitorch.ops.gathering import editable_copy
 
@@ -111,6 +112,7 @@ def _picked_shape(input: Tensor, items: tuple[Any, ...]) -> Shape:
     return (*whole[:place], *broadcast_shapes(*(items[dim].shape for dim in dims)), *whole[place:])
 
 
+@autocasts(cuda="widest")
 @primitive(any_device=True, input=_index_put_input_grad, values=lambda grad, indices: _index(grad, indices))
 def index_put(
     input: Tensor, indices: Indices, values: Tensor, accumulate: bool = False, *, out: Out = None

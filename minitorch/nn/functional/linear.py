@@ -35,7 +35,7 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     return minitorch.addmm(bias, rows, weight.t()).view(*batch, weight.shape[0])
 
 
-@autocasts(cuda="widest")
+@autocasts(cpu="widest", cuda="widest")
 def bilinear(input1: Tensor, input2: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`input1 @ weight[k] @ input2 + bias[k]` for each output feature k."""
     batch = input1.shape[:-1]

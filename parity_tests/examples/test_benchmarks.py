@@ -1,0 +1,67 @@
+"""The benchmark's workloads train as in torch, and hold no more memory from step to step.
+
+Nothing is timed.
+"""
+
+import gc
+import subprocess
+import sys
+import tracemalloc
+from pathlib import Path
+
+import pytest
+import torch
+
+import minitorch
+from examples.benchmarks.workloads import WORKLOADS
+from minitorch.tape.node import Node
+
+SCRIPT = Path(__file__).parents[2] / "examples" / "benchmarks" / "run.py"
+
+
+def build(library, name):
+    library.manual_seed(0)
+    return WORKLOADS[name](library, "cpu")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", WORKLOADS)
+def test_the_first_losses_are_torchs(name):
+    ours, theirs = build(minitorch, name), build(torch, name)
+    assert [ours().item() for _ in range(2)] == pytest.approx([theirs().item() for _ in range(2)], rel=1e-3)
+
+
+@pytest.mark.parametrize("name", WORKLOADS)
+def test_a_step_leaves_nothing_for_the_garbage_collector(name):
+    def alive():
+        return sum(issubclass(type(each), (minitorch.Tensor, Node)) for each in gc.get_objects())
+
+    step = build(minitorch, name)
+    step()
+    gc.collect()
+    gc.disable()
+    try:
+        before = alive()
+        step()
+        assert alive() == before
+    finally:
+        gc.enable()
+
+
+def test_backward_through_a_loop_over_rows_takes_linear_memory():
+    def peak(scale):
+        step = WORKLOADS["rows"](minitorch, "cpu", scale)
+        tracemalloc.start()
+        try:
+            step()
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    assert peak(5) < 6 * peak(1)
+
+
+@pytest.mark.slow
+def test_the_script_reports_a_ratio():
+    command = [sys.executable, SCRIPT, "mlp", "--rounds", "1", "--seconds", "0"]
+    assert "The losses agree" in subprocess.run(command, capture_output=True, text=True, check=True).stdout
