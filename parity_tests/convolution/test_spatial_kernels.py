@@ -70,7 +70,9 @@ def test_tiled_max_pooling_is_the_plain_one(device, size, kernel, stride, paddin
         return F.max_pool2d(images, kernel, stride, padding, ceil_mode=True, return_indices=True)
 
     with patch.object(_taps, "TILE_ELEMENTS", 1):
-        assert results(pool, [images], plain=False) == results(pool, [images], plain=True)
+        tuned = results(pool, [images], plain=False)
+    with patch.object(settings, "deterministic", True):
+        assert tuned == results(pool, [images], plain=True)
 
 
 def test_shares_cover_the_pieces_and_give_the_threads_back():

@@ -19,8 +19,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
+from minitorch.core import backend
 from minitorch.core.backend import Array
 from minitorch.core.parallel import in_shares
+from minitorch.core.state import settings
 from minitorch.nn.functional import _spatial_cuda
 
 TILE_ELEMENTS = 1 << 18
@@ -135,9 +137,9 @@ def tiled_maxima(planes: Array, tables: Sequence[Taps]) -> tuple[Array, Array]:
 def add_at(values: Array, indices: Array, size: int) -> Array:
     """New planes of `size` zeros, with each of (planes, outputs) `values` added at its index."""
     planes = np.zeros_like(values, shape=(len(values), size), order="C")
-    if isinstance(planes, np.ndarray):
-        flat = indices + np.arange(len(values))[:, None] * size
-        np.add.at(planes.ravel(), flat.ravel(), values.ravel())  # NumPy is fast only on flat arrays
+    if isinstance(planes, np.ndarray) or settings.deterministic:  # atomic additions land in any order
+        flat = indices + backend.namespace(backend.device_of(planes)).arange(len(values))[:, None] * size
+        backend.add_at(planes.ravel(), flat.ravel(), values.ravel())  # NumPy is fast only on flat arrays
     else:
         _spatial_cuda.add_at(planes, values, indices)
     return planes
