@@ -1,0 +1,72 @@
+"""Short, single-line descriptions of the things that pictures mention."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import minitorch
+from minitorch import Tensor
+
+LIBRARY = Path(minitorch.__file__).parent
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, which XML forbids and terminals obey."""
+    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
+
+
+def clipped(text: str, width: int = 60) -> str:
+    """One line of at most `width` characters."""
+    text = printable(text)
+    return text if len(text) <= width else text[: width - 1] + "…"
+
+
+def first_few(items: Sequence[str], count: int) -> list[str]:
+    """At most `count` items, the last of which may stand for all the rest."""
+    return list(items) if len(items) <= count else [*items[: count - 1], f"{len(items) - count + 1:,} more"]
+
+
+def counted(count: int, noun: str) -> str:
+    """Such as "1 node" or "1,200 nodes"."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def size(nbytes: float) -> str:
+    """Such as "48 B" or "1.5 MiB"."""
+    for unit, factor in (("GiB", 2**30), ("MiB", 2**20), ("KiB", 2**10)):
+        if nbytes >= factor:
+            return f"{nbytes / factor:.1f} {unit}"
+    return f"{nbytes:.0f} B"
+
+
+def number(value: float) -> str:
+    """An element of a tensor, to four digits unless it is an integer."""
+    return f"{value:.4g}" if isinstance(value, float) else str(value)
+
+
+def kind(shape: Sequence[int], dtype: minitorch.dtype) -> str:
+    """Such as "float32[2, 3]"."""
+    return f"{str(dtype).rpartition('.')[2]}{list(shape)}"
+
+
+def values(tensor: Tensor) -> str:
+    """A small tensor's elements, or a large one's norm."""
+    tensor = tensor.detach()
+    if tensor.numel() > 6:
+        return f"{kind(tensor.shape, tensor.dtype)} of norm {number(tensor.double().norm().item())}"
+    if tensor.ndim == 0:
+        return number(tensor.item())
+    return f"[{', '.join(values(row) for row in tensor[:6])}]"
+
+
+def place(filename: str, line: int) -> str:
+    """A line of source: in the library by its path there, elsewhere by its file's name."""
+    path = Path(filename)
+    return f"{path.relative_to(LIBRARY).as_posix() if path.is_relative_to(LIBRARY) else path.name}:{line}"
+
+
+def table(rows: Sequence[Sequence[str]]) -> list[str]:
+    """Lines in which the columns line up."""
+    widths = [max(map(len, column)) for column in zip(*rows)]
+    return ["  ".join(cell.ljust(width) for cell, width in zip(row, widths)).rstrip() for row in rows]
