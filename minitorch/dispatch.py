@@ -22,7 +22,7 @@ from minitorch.core.elementwise import elementwise
 from minitorch.core.state import settings, state, using
 from minitorch.core.tensor_base import TensorBase, tensor_class
 from minitorch.tape import history
-from minitorch.tape.formulas import Derivatives, FormulaNode
+from minitorch.tape.formulas import Derivatives, FormulaNode, node_class
 
 if TYPE_CHECKING:
     from minitorch._tensor import Tensor
@@ -99,8 +99,7 @@ def primitive(
         op.mutated_positions = [list(op.signature.parameters).index(name) for name in mutates]
         if formulas:
             name = node or op.name.title().replace("_", "") + "Backward0"
-            derivatives = Derivatives(op.signature, formulas, outputs)
-            op.node_class = type(name, (FormulaNode,), {"_derivatives": derivatives})
+            op.node_class = node_class(name, Derivatives(op.signature, formulas, outputs))
 
         @functools.wraps(kernel)
         def call(*args: Any, **kwargs: Any) -> Any:

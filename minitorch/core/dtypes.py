@@ -76,10 +76,11 @@ def from_name(name: str) -> dtype:
 def from_numpy(numpy_dtype: np.dtype[Any]) -> dtype:
     """The dtype of a tensor that could hold this NumPy dtype as it is."""
     found = _BY_NUMPY.get(numpy_dtype) or BY_NAME.get(numpy_dtype.name)
+    if numpy_dtype.kind == "c":
+        raise NotImplementedError("complex tensors are not supported; keep array.real and array.imag apart")
     if found is None:
-        lacking = "complex tensors are not supported; " if numpy_dtype.kind == "c" else ""
         raise TypeError(
-            f"can't convert np.ndarray of type {numpy_dtype}: {lacking}the supported types are "
+            f"can't convert np.ndarray of type {numpy_dtype}: the supported types are "
             f"{', '.join(BY_NAME)}. Convert the array with .astype() first."
         )
     return found

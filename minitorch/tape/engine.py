@@ -121,7 +121,7 @@ class BackwardPass:
         """Add a gradient to those that wait for `node`."""
         sums = self.waiting.get(node) or self.waiting.setdefault(node, [None] * len(node._outputs))
         so_far = sums[output_nr]
-        sums[output_nr] = grad if so_far is None else so_far + grad
+        sums[output_nr] = grad if so_far is None else so_far.add(grad)
 
     def step(self, node: Node) -> Grads:
         """Run one node and its hooks on the gradients that wait for it. Return one for each edge."""

@@ -165,22 +165,17 @@ class FormulaNode(Node):
         if self._holds_tensors:
             self._saved = None
 
-    def _probe_names(self) -> dict[str, str]:
-        """torch's attribute for each saved value. It calls an op's first argument `self`."""
-        names = [name for name, *_ in self._plan.arguments] + [name for name, _ in self._plan.outputs]
-        return {f"_saved_{'self' if name == 'input' else name}": name for name in names}
 
-    def __getattr__(self, attribute: str) -> Any:
-        if attribute.startswith("_saved_"):
-            if name := self._probe_names().get(attribute):
-                return self._unpack(with_history=True)[name]
-            name = attribute.removeprefix("_saved_").replace("self", "input")
-            if any(name in formula.names for formula in self._derivatives.formulas.values()):
-                return None  # only the gradient of an input that does not require grad would need it
-        raise AttributeError(f"'{type(self).__name__}' object has no attribute '{attribute}'")
+def node_class(name: str, derivatives: Derivatives) -> type[FormulaNode]:
+    """The class of one primitive's nodes, with a property such as `_saved_result` for each thing it saves."""
 
-    def __dir__(self) -> list[str]:
-        return [*super().__dir__(), *self._probe_names()]
+    def probe(saved: str) -> property:
+        # None if only the gradient of an input that does not require grad would have needed it.
+        return property(lambda node: node._unpack(with_history=True).get(saved))
+
+    names = {name for formula in derivatives.formulas.values() for name in formula.names} - {"needs"}
+    probes = {f"_saved_{'self' if saved == 'input' else saved}": probe(saved) for saved in names}
+    return type(name, (FormulaNode,), {"_derivatives": derivatives, **probes})
 
 
 class _SavedList(list[SavedTensor | None]):
