@@ -1,5 +1,7 @@
 """Options and fixtures of the whole suite: the devices, the slow tests, and how hard Hypothesis searches."""
 
+import zlib
+
 import pytest
 import torch
 from hypothesis import HealthCheck, settings
@@ -12,6 +14,7 @@ def pytest_addoption(parser):
     parser.addoption("--slow", action="store_true", help="also run the tests marked slow")
     parser.addoption("--deep", action="store_true", help="a long, unseeded search, with the slow tests")
     parser.addoption("--examples", type=int, help="the size of each Hypothesis search")
+    parser.addoption("--one-in", type=int, default=1, metavar="N", help="run a fixed sample: one test in N")
     parser.addoption(
         "--subject",
         choices=["minitorch", "torch"],
@@ -22,6 +25,8 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     deep = config.getoption("--deep")
+    if config.getoption("--one-in") < 1:
+        raise pytest.UsageError("--one-in takes a number from 1 up")
     settings.register_profile(
         "parity",
         max_examples=config.getoption("--examples") or (DEEP_EXAMPLES if deep else DEFAULT_EXAMPLES),
@@ -40,10 +45,14 @@ def pytest_configure(config):
 
 
 def pytest_collection_modifyitems(config, items):
-    if config.getoption("--slow") or config.getoption("--deep"):
-        return
-    config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("slow")])
-    items[:] = [item for item in items if not item.get_closest_marker("slow")]
+    slow = config.getoption("--slow") or config.getoption("--deep")
+
+    def wanted(item):
+        in_sample = zlib.crc32(item.nodeid.encode()) % config.getoption("--one-in") == 0
+        return in_sample and (slow or not item.get_closest_marker("slow"))
+
+    config.hook.pytest_deselected(items=[item for item in items if not wanted(item)])
+    items[:] = filter(wanted, items)
 
 
 @pytest.fixture(scope="session", params=["cpu", "cuda"])

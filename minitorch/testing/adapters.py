@@ -75,7 +75,7 @@ class TorchLike(Adapter):
 
     def __init__(self, name: str, device: str = "cpu") -> None:
         self.name, self.device = name, device
-        self.library = importlib.import_module(name)
+        self.library: Any = importlib.import_module(name)
 
     def __repr__(self) -> str:
         return f"TorchLike({self.name!r}, {self.device!r})"

@@ -95,7 +95,7 @@ class _UsersTrial(Trial):
     def prepare(self, observer: Observer) -> Any:
         """Build the arguments, and return what to call on them."""
         observer.create(self.tensors, self.with_grad)
-        if isinstance(self.function, type):
+        if isinstance(self.function, type) and hasattr(self.function, "apply"):
             return self.function.apply
         if not hasattr(self.function, "state_dict"):
             return self.function

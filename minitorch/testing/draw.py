@@ -171,7 +171,7 @@ class Draw:
         # A row for each element, so that a tensor keeps its first values when shrinking shortens it.
         fraction, is_special, which = np.random.default_rng(seed).random((count, 3)).T
         if dtype == "bool":
-            return fraction < (1.0 if seed == 0 else 0.5)
+            return np.asarray(fraction < (1.0 if seed == 0 else 0.5))
         low, high = _bounds(dtype, low, high)
         values: Array
         if kind == "simple":

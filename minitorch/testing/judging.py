@@ -116,7 +116,8 @@ def _catchable_as(error: Exception) -> type[Exception]:
     """The built-in class that an `except` clause would name to catch `error`."""
     if isinstance(error, NotImplementedError):
         return RuntimeError
-    return next(kind for kind in type(error).__mro__ if getattr(builtins, kind.__name__, None) is kind)
+    kinds: tuple[type[Exception], ...] = type(error).__mro__
+    return next(kind for kind in kinds if getattr(builtins, kind.__name__, None) is kind)
 
 
 def _agree(

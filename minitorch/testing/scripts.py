@@ -119,7 +119,8 @@ class Preamble:
     def _imported(self, value: Any) -> str | None:
         name = getattr(value, "__module__", None) or "__main__"
         module = sys.modules.get(name)
-        if name == "__main__" or getattr(module, value.__name__, None) is not value:
+        attribute: str = value.__name__
+        if name == "__main__" or getattr(module, attribute, None) is not value:
             return None
         package = name.partition(".")[0]
         if package not in ("torch", "minitorch") and (
@@ -128,7 +129,7 @@ class Preamble:
             folder = Path(file).resolve().parents[Path(file).name == "__init__.py"]
             self._add(f"import sys; sys.path.append({str(folder)!r})")
         self._add(f"import {name}")
-        return f"{name}.{value.__name__}"
+        return f"{name}.{attribute}"
 
     def _copied(self, value: Any) -> str:
         name: str = value.__name__

@@ -6,6 +6,7 @@ every library that it is given.
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import math
 from abc import ABC, abstractmethod
@@ -48,6 +49,8 @@ class Trial(ABC):
             self.run(observer)
         except Exception as error:
             observer.facts[observer.stage, "exception"] = error
+            with contextlib.suppress(Exception):  # a late error from the device must not reach the next trial
+                adapter.synchronize()
         return observer.facts
 
     @property
@@ -138,8 +141,7 @@ class OptimizerTrial(Trial):
     """Six steps down a bowl. After three, a new optimizer takes over from the old one's `state_dict`."""
 
     def run(self, observer: Observer) -> None:
-        assert isinstance(self.record, Optimizer)
-        adapter, needs_closure = observer.adapter, self.record.closure
+        adapter = observer.adapter
         observer.create(self.tensors, ())
         shapes = [(2, 3), (3,), ()]
         weights = [
@@ -149,12 +151,12 @@ class OptimizerTrial(Trial):
 
         def start() -> Any:
             groups = [{"params": [matrix]}, {"params": [vector, scalar], "lr": 0.03}]
-            return observer.invoke(adapter.lookup(self.path), self.call, weights if needs_closure else groups)
+            return observer.invoke(adapter.lookup(self.path), self.call, groups)
 
         def closure() -> Any:
             optimizer.zero_grad()
             loss = ((matrix - 0.3) ** 2).sum() + ((matrix * 0.7 + vector) ** 2).sum() / 2
-            if step % 3 != 1 or needs_closure:  # otherwise its gradient is None
+            if step % 3 != 1:  # otherwise its gradient is None
                 loss = loss + (scalar - 0.1) ** 2
             loss.backward()
             return loss

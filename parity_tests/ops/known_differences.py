@@ -43,6 +43,14 @@ def has_strided_argument(m):
     return not all(spec.is_plain for spec in m.trial.tensors)
 
 
+def first_input(mismatch):
+    return mismatch.trial.call.tensors()[0]
+
+
+def functional(names):
+    return " ".join(f"nn.functional.{name}" for name in names.split())
+
+
 # Tensor ops: minitorch answers where torch refuses.
 known(
     "arange linspace pow Tensor.__rpow__ clamp clamp_min addcmul trace median topk",
@@ -84,7 +92,7 @@ known("unique", "Torch refuses some empty inputs.", ("exception",), torch_says("
 
 # Tensor ops: minitorch refuses where torch answers, or raises another type.
 known(
-    "Tensor.__setitem__ index_put index_fill masked_fill tril Tensor.tril",
+    "Tensor.__setitem__ index_put index_fill masked_fill tril Tensor.tril baddbmm",
     "Minitorch refuses to write into an expanded tensor; torch lets these ops do so.",
     ("exception", "exception type"),
     we_say("refers to a single memory location"),
@@ -163,10 +171,21 @@ known(
     lambda m: has_out(m) and m.actual == 1,
 )
 known(
-    "matmul", "out= keeps its strides; torch resizes it for a vector times a matrix.", ("strides",), has_out
+    "matmul",
+    "out= keeps its strides; torch makes it contiguous for a vector times a matrix.",
+    ("strides", "values"),
+    lambda m: (
+        has_out(m) and m.trial.tensors[0].ndim == 1 and (m.aspect == "strides" or "afterwards" in m.label)
+    ),
 )
 
 # Tensor ops: NaN and infinity.
+known(
+    "norm linalg.*norm",
+    "A norm of order below 1 has no second derivative where an element is 0; the NaNs fall differently.",
+    ("second derivative",),
+    lambda m: (m.trial.tensors[0].values == 0).any() and any(p in (0.5, -1) for p in m.trial.call.args[1:2]),
+)
 known(
     "pow",
     "Minus infinity to the power of a one-element tensor 0.5 is NaN, as it is for the number 0.5 in torch.",
@@ -194,4 +213,66 @@ known(
     "With NaN or infinity in a norm or product, which of its gradients are NaN depends on the formula.",
     ("gradient",),
     lambda m: not np.isfinite(m.trial.numbers()[: m.trial.tensors[0].values.size]).all(),
+)
+
+# Layers and losses.
+known(
+    functional("hardtanh relu6 elu celu selu hardswish hardshrink softshrink"),
+    "At NaN, torch's gradient depends on whether its vectorised or its scalar loop meets the element.",
+    ("gradient", "second derivative"),
+    lambda m: any(np.isnan(tensor.values).any() for tensor in m.trial.call.tensors()),
+)
+known(
+    "nn.functional.hardsigmoid nn.Hardsigmoid",
+    "Torch rounds the slope, 1/6, to float32 even in float64.",
+    ("gradient", "second derivative"),
+    lambda m: np.allclose(m.actual.array, m.expected.array, rtol=1e-7, atol=0, equal_nan=True),
+)
+known(
+    "nn.functional.dropout[13]d nn.Dropout[13]d",
+    "For an input with no batch dimension torch adds one and takes it away again, which makes a view.",
+    ("aliasing", "version"),
+    lambda m: first_input(m).ndim != (3 if "1d" in m.trial.path else 5),
+)
+known(
+    "nn.functional.threshold",
+    "Torch lets this one in-place op write to an expanded tensor.",
+    ("exception",),
+    lambda m: "single memory location" in str(m.actual),
+)
+known(
+    "nn.functional.nll_loss nn.functional.cross_entropy nn.NLLLoss nn.CrossEntropyLoss",
+    "Torch's backward fails on some channels-last inputs.",
+    ("exception",),
+    lambda m: "grad_input must be contiguous" in str(m.expected),
+)
+known(
+    "nn.functional.embedding nn.Embedding",
+    "Torch's second derivative leaves out the division that scale_grad_by_freq puts in its first.",
+    ("second derivative",),
+    lambda m: "scale_grad_by_freq" in repr(m.trial),
+)
+known(
+    "nn.functional.prelu nn.PReLU",
+    "At the kink, torch's second derivative takes the other side from its first.",
+    ("second derivative",),
+    lambda m: (first_input(m).values == 0).any(),
+)
+known(
+    "nn.functional.batch_norm nn.BatchNorm[23]d",
+    "Torch's gradients are wrong for channels-last input whose sides of 1 have unusual strides.",
+    ("gradient", "second derivative"),
+    lambda m: 1 in (x := first_input(m)).shape and x.ndim > 3 and x.strides[1] == 1,
+)
+known(
+    "nn.functional.embedding nn.Embedding",
+    "Torch's second derivative fails when there are no indices.",
+    ("exception",),
+    lambda m: "cannot reshape tensor of 0 elements" in str(m.expected),
+)
+known(
+    "nn.RNN nn.GRU nn.LSTM nn.utils.rnn.pack_* nn.utils.rnn.pad_packed_sequence",
+    "Lengths and batch sizes stay on the CPU in torch too, which an oracle that runs on the CPU cannot show.",
+    ("device",),
+    lambda m: m.label in ("result[1]", "result[0][1]") and m.actual == "another",
 )

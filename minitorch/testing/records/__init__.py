@@ -64,7 +64,6 @@ class Optimizer(Record):
     """An optimizer. Its sample draws the arguments that follow `params`."""
 
     dtypes: tuple[str, ...] = WIDE_FLOATS
-    closure: bool = False  # whether `step` needs one; such an optimizer gets a single parameter group
 
 
 @dataclass(frozen=True, kw_only=True)

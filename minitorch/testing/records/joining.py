@@ -84,7 +84,8 @@ def _diag(d: Draw) -> Call:
 
 def _meshgrid(d: Draw) -> Call:
     axes = [d.tensor(d.shape(max_dims=1)) for _ in range(d.integer(1, 3))]
-    return call(*d.choice(axes, [axes]), **d.some(indexing=d.choice("ij", "xy")))
+    keywords = d.some(indexing=d.choice("ij", "xy"))
+    return d.choice(call(*axes, **keywords), call(axes, **keywords))
 
 
 RECORDS: list[Record] = [
