@@ -50,7 +50,7 @@ class FunctionEvent:
         return self.device_time_total / self.count
 
     def _add(self, quantity: str, amount: float) -> None:
-        """Add to this event's own share of a quantity, and so to its total and those of the events around it."""
+        """Add to this event's own share of a quantity, to its total, and to the totals around it."""
         vars(self)[f"self_{quantity}"] += amount
         event: FunctionEvent | None = self
         while event is not None:
@@ -63,9 +63,8 @@ _SUMMED = ("count", "flops", *_NESTED, *(f"self_{name}" for name in _NESTED))
 
 
 def _sum(events: Sequence[FunctionEvent], **identity: Any) -> FunctionEvent:
-    return FunctionEvent(
-        **identity, **{name: sum(getattr(each, name) for each in events) for name in _SUMMED}
-    )
+    sums: dict[str, Any] = {name: sum(getattr(each, name) for each in events) for name in _SUMMED}
+    return FunctionEvent(**identity, **sums)
 
 
 class EventList(list[FunctionEvent]):
@@ -156,7 +155,7 @@ class EventList(list[FunctionEvent]):
         return columns
 
     def export_chrome_trace(self, path: str | os.PathLike[str]) -> None:
-        """Write the CPU's timeline for Perfetto or chrome://tracing. A name that ends in .gz is compressed."""
+        """Write the CPU's timeline for Perfetto or chrome://tracing. A name in .gz is compressed."""
         trace = [
             {"name": event.name, "cat": "cpu_op", "ph": "X", "pid": os.getpid(), "tid": 0}
             | {"ts": event.start, "dur": event.cpu_time_total}

@@ -1,4 +1,4 @@
-"""How much arithmetic an op does. As in `torch.profiler`, a multiply-add is two, and cheap ops count as none."""
+"""How much arithmetic an op does. As in `torch.profiler`, a multiply-add is two, and most ops count none."""
 
 from __future__ import annotations
 

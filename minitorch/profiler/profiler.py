@@ -1,4 +1,4 @@
-"""`profile`, and the schedule that tells it which steps of a loop to record, like `torch.profiler.profiler`."""
+"""`profile`, and the schedule of the steps that it records, like `torch.profiler.profiler`."""
 
 from __future__ import annotations
 
@@ -157,7 +157,7 @@ class profile:
     def _latest(self) -> Recorder:
         if not self._finished:
             raise AssertionError(
-                "Profiler must be initialized and finish a cycle first: read the results after the `with` block "
+                "Profiler must be initialized and finish a cycle: read results after the `with` block "
                 "or in on_trace_ready, and with a schedule, call step() often enough to reach `active`"
             )
         return self._finished[-1]

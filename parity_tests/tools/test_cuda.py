@@ -1,0 +1,231 @@
+"""Devices, their memory and their switches, with a GPU and without one."""
+
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+import minitorch
+from minitorch import accelerator, backends, cuda
+
+
+@pytest.fixture
+def gpu():
+    if not cuda.is_available():
+        pytest.skip("no CUDA device: these tests need CuPy and an NVIDIA GPU")
+    return minitorch.device("cuda", 0)
+
+
+def run_alone(source, **environment):
+    done = subprocess.run(
+        [sys.executable, "-W", "ignore", "-c", textwrap.dedent(source)],
+        env=os.environ | environment,
+        cwd=Path(minitorch.__file__).parents[1],
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+WITH_NO_GPU = """
+    import minitorch
+    from minitorch import accelerator, cuda
+
+    assert not cuda.is_available() and cuda.device_count() == 0 and not cuda.is_bf16_supported()
+    assert accelerator.current_accelerator() is None and minitorch.version.cuda is None
+    cuda.manual_seed(1), cuda.manual_seed_all(1), cuda.empty_cache(), cuda.reset_peak_memory_stats()
+    assert cuda.memory_allocated() == cuda.max_memory_allocated() == cuda.memory_reserved() == 0
+    assert cuda.get_rng_state_all() == [] and not minitorch.amp.GradScaler().is_enabled()
+    with cuda.device(-1), accelerator.device_index(None), cuda.stream(None), minitorch.autocast("cuda"):
+        assert not minitorch.is_autocast_enabled()
+    x = minitorch.ones(1)
+    for call in (x.cuda, x.pin_memory, cuda.synchronize, cuda.get_device_name, cuda.Event, cuda.FloatTensor):
+        try:
+            call()
+        except RuntimeError as error:
+            print(error)
+"""
+
+
+def test_with_no_cupy():
+    output = run_alone('\n    import sys; sys.modules["cupy"] = None' + WITH_NO_GPU)
+    assert output.count("it needs CuPy") == 6
+
+
+def test_with_cupy_and_no_gpu():
+    if not backends.cuda.is_built():
+        pytest.skip("CuPy is not installed")
+    output = run_alone(WITH_NO_GPU, CUDA_VISIBLE_DEVICES="", CUDA_SIM_DEVICES="0")
+    assert output.count("No CUDA GPUs are available") == 6
+
+
+def test_other_accelerators_are_absent():
+    assert not (backends.mps.is_available() or backends.mps.is_built() or minitorch.xpu.is_available())
+
+
+def test_choosing_a_gpu(gpu):
+    last = cuda.device_count() - 1
+    with accelerator.device_index(last):
+        assert cuda.current_device() == minitorch.ones(1, device="cuda").get_device() == last
+    assert cuda.current_device() == 0 and accelerator.current_accelerator() == minitorch.device("cuda")
+    assert cuda.get_device_name(gpu) == cuda.get_device_properties(0).name != ""
+    assert cuda.get_device_capability()[0] >= 3 and float(minitorch.version.cuda) >= 11
+    with pytest.raises(RuntimeError, match="invalid device ordinal"):
+        cuda.set_device(last + 1)
+    with pytest.raises(ValueError, match="Expected a cuda device"):
+        cuda.set_device("cpu")
+    x = cuda.LongTensor([1, 2])
+    assert (x.device, x.dtype) == (gpu, minitorch.int64) and isinstance(x.float(), cuda.FloatTensor)
+
+
+def test_random_streams(gpu):
+    cuda.manual_seed(5)
+    start, first = cuda.get_rng_state(), minitorch.rand(4, device=gpu).tolist()
+    with minitorch.random.fork_rng():
+        second = minitorch.rand(4, device=gpu).tolist()
+    assert first != second == minitorch.rand(4, device=gpu).tolist()
+    cuda.set_rng_state(start)
+    assert minitorch.rand(4, device=gpu).tolist() == first and cuda.initial_seed() == 5
+
+
+def test_memory_statistics(gpu):
+    cuda.empty_cache(), cuda.reset_peak_memory_stats()
+    before, size = cuda.memory_allocated(), 2**24
+    x = minitorch.empty(size, dtype=minitorch.uint8, device=gpu)
+    assert cuda.memory_allocated() == before + size
+    del x
+    assert (cuda.memory_allocated(), cuda.max_memory_allocated()) == (before, before + size)
+    assert f"{(before + size) / 2**20:,.2f} MiB" in cuda.memory_summary()
+    reserved = cuda.memory_reserved()
+    cuda.empty_cache(), cuda.reset_peak_memory_stats()
+    assert cuda.memory_reserved() < reserved and cuda.max_memory_allocated() == before
+    free, total = cuda.mem_get_info()
+    assert 0 < free <= total == cuda.get_device_properties().total_memory
+
+
+def test_running_out_of_memory_can_be_recovered_from(gpu):
+    # The pool's limit stands in for a small GPU, so the test does not fill a real one.
+    import cupy
+
+    model = minitorch.nn.Sequential(minitorch.nn.Linear(8, 256), minitorch.nn.Tanh()).to(gpu)
+    with pytest.raises(cuda.OutOfMemoryError, match="CUDA out of memory"):
+        minitorch.empty(2 * cuda.mem_get_info()[1], dtype=minitorch.uint8, device=gpu)
+    cuda.empty_cache()
+    before, batch, pool = cuda.memory_allocated(), 2**13, cupy.get_default_memory_pool()
+    pool.set_limit(cuda.memory_reserved() + 2**20)
+    try:
+        while True:
+            try:
+                model(minitorch.ones(batch, 8, device=gpu)).sum().backward()
+                break
+            except minitorch.OutOfMemoryError:
+                model.zero_grad()
+                batch //= 2
+            assert cuda.memory_allocated() == before
+    finally:
+        pool.set_limit(0)
+    assert 1 < batch < 2**13 and model[0].weight.grad.isfinite().all()
+
+
+def test_a_full_device_gets_idle_blocks_back(gpu):
+    if "cuda_sim" not in sys.modules:
+        pytest.skip("only the CUDA simulator can be given a small memory")
+    source = """
+        import minitorch
+
+        def take(mebibytes):
+            return minitorch.empty(mebibytes << 20, dtype=minitorch.uint8, device="cuda")
+
+        kept = take(10)
+        try:
+            minitorch.zeros(10 << 20, dtype=minitorch.uint8).cuda()
+        except minitorch.cuda.OutOfMemoryError as error:
+            print(error)
+        del kept
+        print(take(14).nbytes >> 20)
+    """
+    message, size = run_alone(source, CUDA_SIM_MEMORY_MB="16").splitlines()
+    assert "Tried to allocate 10.00 MiB" in message and size == "14"
+
+
+def test_events_and_streams(gpu):
+    start, end, side = cuda.Event(enable_timing=True), cuda.Event(enable_timing=True), cuda.Stream()
+    with pytest.raises(ValueError, match="must be recorded"):
+        start.elapsed_time(end)
+    start.record()
+    with cuda.stream(side):
+        x = minitorch.ones(3, device=gpu) * 2
+    cuda.current_stream().wait_stream(side)
+    x.record_stream(cuda.current_stream())
+    end.record(), end.synchronize()
+    assert end.query() and start.elapsed_time(end) >= 0 and x.tolist() == [2, 2, 2]
+    with pytest.raises(ValueError, match="enable_timing"):
+        cuda.Event().elapsed_time(end)
+
+
+@pytest.mark.parametrize("dtype", [minitorch.float32, minitorch.bfloat16, minitorch.int64])
+@pytest.mark.parametrize(
+    "view", [lambda x: x, lambda x: x.T, lambda x: x[:, 1:], lambda x: x[1, 1], lambda x: x[:0]]
+)
+def test_copies_that_do_not_block(gpu, dtype, view):
+    import cupy
+
+    x = view(minitorch.arange(6.0).view(2, 3))
+    back = view(minitorch.arange(6.0).view(2, 3).pin_memory().to(gpu, non_blocking=True)).to(
+        "cpu", dtype, True
+    )
+    cuda.synchronize()
+    assert (back.tolist(), back.dtype, back.stride()) == (x.tolist(), dtype, x.to(dtype, copy=True).stride())
+    assert back.is_pinned() and not x.is_pinned()
+    assert back.numel() == 0 or cupy.cuda.pinned_memory.is_memory_pinned(back.data_ptr())
+
+
+@pytest.fixture
+def precision_restored():
+    yield
+    for library in (minitorch, torch):
+        library.set_float32_matmul_precision("highest")
+
+
+def test_the_precision_switches_are_one(precision_restored):
+    def story(library):
+        flags, seen = library.backends.cuda.matmul, []
+        for precision in ("medium", "highest", "high", "highest"):
+            library.set_float32_matmul_precision(precision)
+            seen.append((library.get_float32_matmul_precision(), flags.allow_tf32))
+        flags.allow_tf32 = True
+        return [*seen, library.get_float32_matmul_precision()]
+
+    assert story(minitorch) == story(torch)
+    with backends.cudnn.flags(benchmark=True):
+        assert backends.cudnn.benchmark and not backends.cudnn.enabled
+    assert backends.cudnn.enabled and not backends.cudnn.benchmark
+
+
+@pytest.mark.parametrize("allowed", [True, False])
+def test_the_tf32_switch_reaches_cublas(gpu, precision_restored, allowed):
+    import cupy
+
+    backends.cuda.matmul.allow_tf32 = allowed
+    x = minitorch.ones(2, 2, device=gpu)
+    assert (x @ x).tolist() == [[2, 2], [2, 2]]
+    linalg, expected = cupy._core._routines_linalg, allowed and cuda.get_device_capability() >= (8, 0)
+    assert (linalg.get_compute_type(np.float32) == linalg.COMPUTE_TYPE_TF32) == expected
+    assert bool(cupy.cuda.cublas.getMathMode(cupy.cuda.Device().cublas_handle)) == expected
+
+
+def test_deterministic_sums_are_the_cpus(device):
+    values = minitorch.tensor([1e8, 1.0, -1e8, 1.0])  # in another order, they have another sum
+    index = minitorch.zeros(4, dtype=minitorch.int64, device=device)
+    minitorch.use_deterministic_algorithms(True)
+    try:
+        assert minitorch.are_deterministic_algorithms_enabled()
+        assert minitorch.zeros(1, device=device).index_add(0, index, values.to(device)).tolist() == [1.0]
+    finally:
+        minitorch.use_deterministic_algorithms(False)
