@@ -177,3 +177,21 @@ def test_the_limits_of_the_reentrant_way(device):
         checkpoint(minitorch.sum, x, dim=0, use_reentrant=True)
     with pytest.warns(UserWarning, match="None of the inputs have requires_grad"):
         assert not checkpoint(minitorch.sin, x.detach(), use_reentrant=True).requires_grad
+
+
+@both_ways
+def test_layers_with_state_and_in_place_ops(device, reentrant):
+    def outcome(library, device):
+        library.manual_seed(0)
+        layers = library.nn
+        model = layers.Sequential(
+            layers.Conv1d(2, 3, 2), layers.BatchNorm1d(3), layers.ReLU(inplace=True), layers.LSTM(3, 2)
+        )
+        x = library.randn(4, 2, 4).to(device, library.float64).requires_grad_()
+        model.to(device, library.float64)
+        run = importlib.import_module(f"{library.__name__}.utils.checkpoint").checkpoint
+        run(lambda x: model(x)[0].mul(2).add_(1), x, use_reentrant=reentrant).square().sum().backward()
+        found = (x.grad, *(each.grad for each in model.parameters()), *model.buffers())
+        return np.concatenate([each.cpu().numpy().ravel() for each in found])
+
+    np.testing.assert_allclose(outcome(minitorch, device), outcome(torch, "cpu"), atol=1e-10)
