@@ -187,7 +187,7 @@ def test_layers_with_state_and_in_place_ops(device, reentrant):
         model = layers.Sequential(
             layers.Conv1d(2, 3, 2), layers.BatchNorm1d(3), layers.ReLU(inplace=True), layers.LSTM(3, 2)
         )
-        x = library.randn(4, 2, 4).to(device, library.float64).requires_grad_()
+        x = library.rand(4, 2, 4).to(device, library.float64).requires_grad_()
         model.to(device, library.float64)
         run = importlib.import_module(f"{library.__name__}.utils.checkpoint").checkpoint
         run(lambda x: model(x)[0].mul(2).add_(1), x, use_reentrant=reentrant).square().sum().backward()
