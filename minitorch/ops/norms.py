@@ -55,6 +55,7 @@ def _vector_norm(input: Tensor, ord: float, dims: Shape, keepdim: bool, *, out: 
     return finish(result, input, dims, keepdim, input._dtype, out)
 
 
+@autocasts(cuda="float32")
 @composite
 def vector_norm(
     x: Tensor,
@@ -74,6 +75,7 @@ def vector_norm(
     return _vector_norm(x.to(dtype), float(ord), dims_to_reduce(x, dim), keepdim, out=out)
 
 
+@autocasts(cuda="float32")
 @composite
 def matrix_norm(
     input: Tensor,
