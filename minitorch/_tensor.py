@@ -237,6 +237,7 @@ class Tensor(TensorBase):
     unflatten = shapes.unflatten
     view = shapes.view
     view_as = shapes.view_as
+    as_strided_ = views.inplace_view(views.as_strided)
     t_ = views.inplace_view(views.t)
     transpose_ = views.inplace_view(views.transpose)
     unsqueeze_ = views.inplace_view(views.unsqueeze)

@@ -77,7 +77,7 @@ def from_numpy(numpy_dtype: np.dtype[Any]) -> dtype:
     """The dtype of a tensor that could hold this NumPy dtype as it is."""
     found = _BY_NUMPY.get(numpy_dtype) or BY_NAME.get(numpy_dtype.name)
     if numpy_dtype.kind == "c":
-        raise NotImplementedError("complex tensors are not supported; keep array.real and array.imag apart")
+        raise RuntimeError("complex tensors are not supported; keep array.real and array.imag apart")
     if found is None:
         raise TypeError(
             f"can't convert np.ndarray of type {numpy_dtype}: the supported types are "

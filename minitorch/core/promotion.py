@@ -42,9 +42,7 @@ def number_dtype(number: object) -> dtype:
     if isinstance(number, (int, np.integer)):
         return dtypes.int64
     if isinstance(number, complex):
-        raise NotImplementedError(
-            "complex numbers are not supported; keep the real and imaginary parts apart"
-        )
+        raise RuntimeError("complex numbers are not supported; keep the real and imaginary parts apart")
     raise TypeError(f"expected a Tensor or a number, not {type(number).__name__}; convert it with tensor()")
 
 

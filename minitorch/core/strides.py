@@ -27,7 +27,10 @@ class Geometry(NamedTuple):
 
 
 def dense_strides(shape: Shape, order: Sequence[int]) -> Shape:
-    """Strides that leave no gaps, given the dimensions from the slowest-moving to the fastest."""
+    """Strides that leave no gaps, given the dimensions from the slowest-moving to the fastest.
+
+    The fastest has stride 1, and each other steps over all that are faster. A size of 0 counts as 1.
+    """
     strides, step = [0] * len(shape), 1
     for dim in reversed(order):
         strides[dim] = step
@@ -48,7 +51,10 @@ def same_layout(shape: Shape, strides: Shape, other: Shape) -> bool:
 
 @lru_cache(maxsize=4096)
 def is_contiguous(shape: Shape, strides: Shape) -> bool:
-    """Whether counting through the indices walks through memory cell by cell."""
+    """Whether counting through the indices walks through memory cell by cell.
+
+    Dimensions of size one do not matter, and a tensor with no elements is contiguous: see `same_layout`.
+    """
     return same_layout(shape, strides, contiguous_strides(shape))
 
 
@@ -63,7 +69,7 @@ def is_dense(shape: Shape, strides: Shape) -> bool:
 
 
 def extent(shape: Shape, strides: Shape) -> int:
-    """How many cells lie between the first element and the last, both included."""
+    """How many cells lie between the first element and the last, both included; 0 with no elements."""
     return 0 if 0 in shape else 1 + sum((size - 1) * stride for size, stride in zip(shape, strides))
 
 
@@ -122,6 +128,7 @@ def view_strides(shape: Shape, strides: Shape, new_shape: Shape) -> Shape | None
 
     Neighbouring dimensions form a *run* when together they step evenly through memory. A run can be cut
     into dimensions in any way, but no new dimension can span two runs. `new_shape` has no -1.
+    A dimension of size one ends no run, whatever its stride, and with no elements any strides will do.
     """
     if 0 in shape or not shape:
         return strides if shape == new_shape else contiguous_strides(new_shape)

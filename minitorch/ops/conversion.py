@@ -10,7 +10,7 @@ import numpy as np
 from minitorch.core import backend, destination, dtypes
 from minitorch.core.devices import CPU, DeviceLike
 from minitorch.core.devices import device as Device
-from minitorch.core.memory_formats import contiguous_format, format_strides, preserve_format
+from minitorch.core.memory_formats import contiguous_format, format_strides, preserve_format, suggested_format
 from minitorch.core.memory_formats import memory_format as MemoryFormat
 from minitorch.core.promotion import Number, Operand, number_dtype
 from minitorch.core.size import Shape
@@ -89,12 +89,8 @@ def to(
     where = input._device if device is None else backend.resolve(device)
     dtype = input._dtype if dtype is None else dtypes.as_dtype(dtype)
     wanted = memory_format or preserve_format
-    if (
-        where is input._device
-        and dtype is input._dtype
-        and not copy
-        and (wanted is preserve_format or input.is_contiguous(wanted))
-    ):
+    same_format = wanted is preserve_format or wanted is suggested_format(input._shape, input._strides)
+    if where is input._device and dtype is input._dtype and same_format and not copy:
         return input
     return _to_copy(input, dtype, where, format_strides(wanted, input._shape, input._strides), non_blocking)
 

@@ -83,7 +83,7 @@ def permute(input: Tensor, dims: Shape) -> Tensor:
 
 @primitive(view=True, input=lambda grad, dim0, dim1: grad.transpose(dim0, dim1))
 def transpose(input: Tensor, dim0: int, dim1: int) -> Tensor:
-    """Swap two dimensions, by swapping their sizes and their strides."""
+    """Swap two dimensions, by swapping their sizes and their strides. Either may count from the end."""
     dim0, dim1 = wrap_dim(dim0, input.ndim), wrap_dim(dim1, input.ndim)
     return _permuted(input, [{dim0: dim1, dim1: dim0}.get(dim, dim) for dim in range(input.ndim)])
 
@@ -145,7 +145,10 @@ def _select_backward(grad: Tensor, input_shape: Shape, dim: int, index: int) -> 
 
 @primitive(view=True, input=_select_backward)
 def select(input: Tensor, dim: int, index: int) -> Tensor:
-    """Take one index of a dimension: move the offset there, and drop the dimension."""
+    """Take one index of a dimension: move the offset there, and drop the dimension.
+
+    Both may count from the end (see `wrap_dim`). An index that does not exist raises IndexError.
+    """
     shape, strides, offset = input._geometry
     dim, index = input._existing_dim(dim), operator.index(index)
     if not -shape[dim] <= index < shape[dim]:

@@ -103,6 +103,7 @@ class BackwardPass:
 
         Of the nodes that are ready, the one with the highest `_position` goes first, and of equals the one
         that was ready first. An edge whose node is not in `to_reach` (as None never is) is passed over.
+        `step` returns a gradient for each of `node._edges`. A None is not delivered, but its edge counts.
         """
         arrival = itertools.count()
         ready = [(0, next(arrival), self.root)]
@@ -118,7 +119,11 @@ class BackwardPass:
                     heapq.heappush(ready, (-child._position, next(arrival), child))
 
     def deliver(self, grad: Tensor, node: Node, output_nr: int) -> None:
-        """Add a gradient to those that wait for `node`."""
+        """Add a gradient to those that wait for `node`.
+
+        `waiting[node]` has a sum for each of `node._outputs`, None until a gradient comes. Others may hold
+        the same tensor, so it is never added to in place.
+        """
         sums = self.waiting.get(node) or self.waiting.setdefault(node, [None] * len(node._outputs))
         so_far = sums[output_nr]
         sums[output_nr] = grad if so_far is None else so_far.add(grad)

@@ -116,7 +116,10 @@ def _refuse_if_restricted(view: View) -> None:
 
 
 def bump_version(tensor: Tensor) -> None:
-    """Count a write that has happened."""
+    """Count a write that has happened, on the counter that the tensor shares with its views.
+
+    A tensor whose `_counter` is INFERENCE has no count; outside `state.inference` this raises RuntimeError.
+    """
     if tensor._counter is not INFERENCE:
         tensor._counter.value += 1
     elif not state.inference:
@@ -146,9 +149,13 @@ class CopySlices(Node):
         self._view_geometry = (view._shape, view._strides, view._offset - base._offset)
 
     def _backward(self, grads: Grads, needs: Sequence[bool]) -> Grads:
+        """The base's gradient, then those of the op's other inputs; all None if `grads[0]` is.
+
+        In a copy of `grads[0]` with the base's strides, the view's geometry picks the view's cells. Those
+        go through the inner node, and its first result (None for zeros) takes their place.
+        """
         if grads[0] is None:
             return [None] * len(needs)
-        # With the base's strides, the view's geometry picks the same cells from the gradient.
         base_grad = grads[0]._copy_with_strides(self._base_strides)
         cells = base_grad.as_strided(*self._view_geometry)
         view_grad, *other_grads = self._inner._backward([cells.clone()], needs)

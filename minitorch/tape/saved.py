@@ -47,7 +47,19 @@ class SavedTensor:
         tensor: Tensor = self.value
         if self.unpack_hook is not None:
             tensor = self.unpack_hook(self.value)
-        elif tensor._counter.value != self.version:
+        else:
+            self.check_version(owner)
+        if not with_history or (self.output_nr is None and self.unpack_hook is None):
+            return tensor
+        tensor = twin(tensor)
+        tensor._grad_fn, tensor._output_nr = self.edge if self.output_nr is None else (owner, self.output_nr)
+        tensor._requires_grad = tensor._grad_fn is not None
+        return tensor
+
+    def check_version(self, owner: Node) -> None:
+        """Raise RuntimeError ("modified by an inplace operation") if `value._counter` has left `version`."""
+        tensor: Tensor = self.value
+        if tensor._counter.value != self.version:
             raise RuntimeError(
                 f"a tensor needed for gradient computation has been modified by an inplace operation: "
                 f"{type(owner).__name__} saved a {tensor._dtype} tensor of shape {list(tensor._shape)} at "
@@ -55,12 +67,6 @@ class SavedTensor:
                 "`x = x + y` for `x += y`, or clone() the tensor before changing it. With "
                 "autograd.set_detect_anomaly(True), this error shows the line that saved it."
             )
-        if not with_history or (self.output_nr is None and self.unpack_hook is None):
-            return tensor
-        tensor = twin(tensor)
-        tensor._grad_fn, tensor._output_nr = self.edge if self.output_nr is None else (owner, self.output_nr)
-        tensor._requires_grad = tensor._grad_fn is not None
-        return tensor
 
 
 def already_freed(owner: Node) -> RuntimeError:
