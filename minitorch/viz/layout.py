@@ -52,7 +52,7 @@ def draw(canvas: Canvas, boxes: Sequence[Box], top: float) -> None:
             "drawing a graph needs `pip install pygraphviz`; print() and .dot() do not"
         ) from error
 
-    graph = pygraphviz.AGraph(directed=True, strict=False, ranksep=0.36, nodesep=0.3)
+    graph = pygraphviz.AGraph(directed=True, strict=False, ordering="out", ranksep=0.36, nodesep=0.3)
     for number, box in enumerate(boxes):
         width, height = (each / POINTS_PER_INCH for each in box.size)
         graph.add_node(number, label="", shape="box", fixedsize=True, width=width, height=height)

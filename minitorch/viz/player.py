@@ -98,7 +98,7 @@ class WatchedPass(BackwardPass):
 
     def describe(self, phase: str, number: int, node: Node) -> Step:
         """What is known of a node before it runs."""
-        formula = "\n\n".join(dict.fromkeys(self.source(each) for each in reading.derivatives(node)))
+        formula = "\n\n".join(self.source(*each) for each in reading.derivatives(node))
         title, saves = self.tape.title(node), self.tape.saves(node)
         return Step(phase, number, self.box_of[node], title, reading.users_line(node), saves, formula)
 

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import ast
 import inspect
 import textwrap
 from collections.abc import Callable, Iterable, Mapping
+from types import CodeType
 from typing import Any
 
 from minitorch import Tensor, UntypedStorage, nn
@@ -50,7 +52,7 @@ class Tape:
         for name, tensor in [*(model.named_parameters() if model is not None else ()), *named.items()]:
             if node := gradient_edge(tensor)[0]:
                 self.names.setdefault(node, []).append(text.clipped(name))
-        self.leaf_storages = {leaf.variable._storage for leaf in self.leaves}
+        self.leaf_storages = {n.variable._storage: self.names.get(n, ["a leaf"])[0] for n in self.leaves}
 
     def title(self, node: Node) -> str:
         """Such as "MulBackward0" or "AccumulateGrad (w)"."""
@@ -71,14 +73,15 @@ class Tape:
         tensor = saved.value
         if not isinstance(tensor, Tensor):
             return "packed by a hook"  # to unpack it would run the user's code
-        cost = "a leaf" if tensor._storage in self.leaf_storages else text.size(tensor._storage.nbytes())
+        leaf = self.leaf_storages.get(tensor._storage)
+        cost = text.size(tensor._storage.nbytes()) if leaf is None else f"shared with {leaf}"
         spoiled = saved.unpack_hook is None and tensor._version != saved.version
         return f"{text.kind(tensor.shape, tensor.dtype)}, {cost}{', OVERWRITTEN since' * spoiled}"
 
     def held(self, nodes: Iterable[Node]) -> set[UntypedStorage]:
         """The storages that nodes keep alive. Those of leaves, such as weights, would be alive anyway."""
         kept = [saved.value for node in nodes for _, saved in saved_tensors(node) or ()]
-        return {each._storage for each in kept if isinstance(each, Tensor)} - self.leaf_storages
+        return {each._storage for each in kept if isinstance(each, Tensor)}.difference(self.leaf_storages)
 
 
 def children(node: Node) -> list[Node]:
@@ -106,29 +109,45 @@ def saved_tensors(node: Node) -> list[tuple[str, SavedTensor]] | None:
     return [(name, each) for name, each in found if isinstance(each, SavedTensor)]
 
 
-def derivatives(node: Node) -> list[Callable[..., Any]]:
-    """The functions that run when this node does."""
+def derivatives(node: Node) -> list[tuple[str, Callable[..., Any]]]:
+    """The functions that run when this node does, and what each of them is for."""
     if isinstance(node, CopySlices):
-        return [CopySlices._backward, *derivatives(node._inner)]
+        return [("the base", CopySlices._backward), *derivatives(node._inner)]
     if isinstance(node, FunctionCtx):
-        return [node._function.backward]
+        return [("every input", node._function.backward)]
     if not isinstance(node, FormulaNode):
-        return [type(node)._backward]
+        return [("every input" if node._edges else "the leaf", type(node)._backward)]
     if joint := node._derivatives.joint:
-        return [joint.function]
-    formulas = zip(node._derivatives.formulas.values(), node._edges)
-    return list(dict.fromkeys(formula.function for formula, (child, _) in formulas if child is not None))
+        return [("every input", joint.function)]
+    formulas = zip(node._derivatives.formulas.items(), node._edges)
+    return [(f"`{name}`", each.function) for (name, each), (child, _) in formulas if child is not None]
 
 
-def source(function: Callable[..., Any]) -> str:
-    """A function's place and its text. A lambda shows as the line that it is on."""
+def source(purpose: str, function: Callable[..., Any]) -> str:
+    """A derivative's place and its text, followed by the private helpers of its file that it calls."""
     try:
         function = inspect.unwrap(function)
-        lines, first = inspect.getsourcelines(function)
-    except (OSError, TypeError):
-        return "# Python has no source for this function"
-    code = textwrap.dedent("".join(lines)).strip()
-    return f"# {text.place(inspect.getfile(function), first)}\n{code}"
+        code = function.__code__
+        parts = [_lambda_source(code) if code.co_name == "<lambda>" else inspect.getsource(code)]
+        called = [function.__globals__.get(name) for name in code.co_names if name.startswith("_")]
+        helpers = [each for each in called if inspect.isfunction(each)]
+        parts += [inspect.getsource(each) for each in helpers if each.__module__ == function.__module__]
+    except (AttributeError, OSError, SyntaxError):  # not a plain function, or typed at a prompt
+        return f"# for {purpose}: Python has no source for it"
+    heading = f"# for {purpose}, at {text.place(code.co_filename, code.co_firstlineno)}\n"
+    return heading + "\n\n".join(textwrap.dedent(part).strip() for part in parts)
+
+
+def _lambda_source(code: CodeType) -> str:
+    """`inspect` would give the whole statement, so find the lambda whose body holds these instructions."""
+    starts = [(line, column) for line, _, column, _ in code.co_positions() if line and column]
+    for node in ast.walk(ast.parse("".join(inspect.findsource(code)[0]))):
+        if isinstance(node, ast.Lambda) and node.lineno == code.co_firstlineno:
+            body = node.body
+            first, last = (body.lineno, body.col_offset), (body.end_lineno or 0, body.end_col_offset or 0)
+            if any(first <= start < last for start in starts):
+                return ast.unparse(node)
+    return inspect.getsource(code)
 
 
 def users_line(node: Node) -> str:

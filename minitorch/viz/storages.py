@@ -171,7 +171,7 @@ class Section:
         right = left + max(width_of(each) for each in [view.name, *view.facts])
         start = left + max((width_of(label, 11) + 4 for label, _ in view.rows if label), default=0)
         labels = [label for cell in view.cells for label in (self.values[cell], f"@{cell}")]
-        width = max([40, *(width_of(label) + 10 for label in labels)])
+        width = max([40, *(width_of(label) + 16 for label in labels)])
         for row, (label, cells) in enumerate(view.rows):
             y = top + 4 * LINE + row * 36
             canvas.text(left, y + 18, label, GREY, size=11)

@@ -41,8 +41,10 @@ def size(nbytes: float) -> str:
 
 
 def number(value: float) -> str:
-    """An element of a tensor, to four digits unless it is an integer."""
-    return f"{value:.4g}" if isinstance(value, float) else str(value)
+    """An element of a tensor, to four digits unless it is a whole number."""
+    if not isinstance(value, float):
+        return str(value)
+    return f"{value:.7g}" if value.is_integer() else f"{value:.4g}"
 
 
 def kind(shape: Sequence[int], dtype: minitorch.dtype) -> str:

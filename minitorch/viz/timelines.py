@@ -9,7 +9,7 @@ import itertools
 import math
 from collections.abc import Callable
 
-from minitorch.profiler import profile
+from minitorch.profiler import ProfilerActivity, profile
 from minitorch.viz import text
 from minitorch.viz.picture import COLOURS, GREY, LINE, RULE, Canvas, Picture
 
@@ -35,7 +35,7 @@ class Curve:
     """The live bytes after each allocation and release of one step."""
 
     def __init__(self, name: str, step: Callable[[], object]) -> None:
-        with profile(profile_memory=True) as profiler:
+        with profile(activities=[ProfilerActivity.CPU], profile_memory=True) as profiler:
             step()
         samples = profiler.memory_timeline()
         self.name = text.clipped(name, 40)

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from minitorch import Tensor
+from minitorch import Tensor, device, dtype
 from minitorch.core.state import state
 from minitorch.dispatch import Args, Kwargs, Mode, Primitive
 from minitorch.tape.engine import BackwardPass
@@ -55,15 +55,17 @@ class Tracer(Mode):
         self.calls: list[Call] = []
 
     def run(self, op: Primitive, args: Args, kwargs: Kwargs) -> Any:
-        arguments = text.clipped(", ".join(_brief(each) for each in args if each is not None), 44)
+        telling = [each for each in args if not isinstance(each, dtype | device | None)]
+        arguments = text.clipped(", ".join(map(_brief, telling)), 44)
         in_place = bool(args) and isinstance(args[0], Tensor) and kwargs.get("out") is args[0]
         result = super().run(op, args, kwargs)
         node = state.backward_pass.running if state.backward_pass else None
+        inside = node.name() if node else _composites()
         code = inspect.unwrap(op.kernel).__code__
         self.calls.append(
             Call(
-                "backward" if node else "forward",
-                text.clipped(node.name() if node else _composites(), 48),
+                "backward" if node or inside.startswith(("backward >", "grad >")) else "forward",
+                text.clipped(inside, 48),
                 text.clipped(op.name + "_" * in_place),
                 arguments,
                 text.clipped(_brief(result), 30),
@@ -78,7 +80,7 @@ def _brief(value: object) -> str:
     if isinstance(value, Tensor):
         return str(list(value.shape))
     if isinstance(value, list | tuple):
-        return f"({', '.join(map(_brief, value[:12]))})"
+        return f"({', '.join(map(_brief, value[:12]))}{',' * (len(value) == 1)})"
     return text.number(value) if isinstance(value, float) else repr(value)
 
 
