@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import secrets
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
@@ -10,7 +9,7 @@ from minitorch._tensor import Tensor
 from minitorch.core import backend
 from minitorch.core.devices import CPU, DeviceLike
 from minitorch.core.state import settings
-from minitorch.ops.generator import Generator, default_generator, generator_for, seed_all_gpus
+from minitorch.ops.generator import Generator, default_generator, fresh_seed, generator_for, seed_all_gpus
 
 __all__ = ["fork_rng", "get_rng_state", "initial_seed", "manual_seed", "seed", "set_rng_state"]
 
@@ -24,7 +23,7 @@ def manual_seed(seed: int) -> Generator:
 
 def seed() -> int:
     """Seed every stream with a number that the operating system picks, and return it."""
-    return manual_seed(secrets.randbits(64)).initial_seed()
+    return manual_seed(fresh_seed()).initial_seed()
 
 
 def initial_seed() -> int:

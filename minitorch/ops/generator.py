@@ -7,9 +7,9 @@ a hash of the seed and n. That stream is repeatable, but it is not torch's.
 
 from __future__ import annotations
 
-import secrets
+import os
 import struct
-from functools import cache
+from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -31,6 +31,11 @@ _CUDA_STATE = struct.Struct("<QQ")  # seed, words drawn
 _UNSEEDED = 67280421310721  # the seed of a new torch.Generator
 
 
+def fresh_seed() -> int:
+    """A seed that the operating system picks."""
+    return int.from_bytes(os.urandom(8))
+
+
 class Generator:
     """A stream of random numbers. Ops use the device's default one unless given `generator=`."""
 
@@ -43,14 +48,18 @@ class Generator:
         if not -(2**63) <= seed < 2**64:
             raise ValueError(f"Overflow: a seed must fit in 64 bits, and {seed} does not")
         self._seed = int(seed) % 2**64
-        self._twister: Any = np.random.RandomState(self._seed % 2**32)
+        vars(self).pop("_twister", None)
         self._drawn = 0
         self._spare_normal: float | None = None  # normals come in pairs
         return self
 
+    @cached_property
+    def _twister(self) -> Any:
+        return np.random.RandomState(self._seed % 2**32)  # on first use, since `np.random` is slow to import
+
     def seed(self) -> int:
         """Start again from a seed that the operating system picks, and return it."""
-        return self.manual_seed(secrets.randbits(64)).initial_seed()
+        return self.manual_seed(fresh_seed()).initial_seed()
 
     def initial_seed(self) -> int:
         """The seed that the stream started from."""
@@ -116,9 +125,9 @@ def _splitmix() -> Any:
     )
 
 
-default_generator = Generator().manual_seed(secrets.randbits(64))
+default_generator = Generator().manual_seed(fresh_seed())
 _cuda_generators: dict[Device, Generator] = {}
-_cuda_seed = secrets.randbits(64)  # for the GPUs that have not been used yet
+_cuda_seed = fresh_seed()  # for the GPUs that have not been used yet
 
 
 def generator_for(device: Device, given: Generator | None = None) -> Generator:
