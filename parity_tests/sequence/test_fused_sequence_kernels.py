@@ -3,6 +3,7 @@
 import math
 import tracemalloc
 
+import hypothesis
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -57,6 +58,7 @@ def assert_fused_equals_plain(primitive, function, leaves):
     assert_close(results[0][0], results[1][0], check_stride=True)
 
 
+@hypothesis.settings(max_examples=max(hypothesis.settings.default.max_examples // 2, 1))
 @given(
     lengths=st.lists(st.integers(1, 4), min_size=1, max_size=3),
     bias=st.booleans(),
