@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import builtins
 import fnmatch
 import re
 from collections.abc import Callable, Iterator
@@ -116,8 +115,7 @@ def _catchable_as(error: Exception) -> type[Exception]:
     """The built-in class that an `except` clause would name to catch `error`."""
     if isinstance(error, NotImplementedError):
         return RuntimeError
-    kinds: tuple[type[Exception], ...] = type(error).__mro__
-    return next(kind for kind in kinds if getattr(builtins, kind.__name__, None) is kind)
+    return next(kind for kind in type(error).__mro__ if kind.__module__ == "builtins")
 
 
 def _agree(

@@ -18,7 +18,7 @@ NOT_OPS = {
     "state of the random stream": "manual_seed seed initial_seed get_rng_state set_rng_state fork_rng",
     "modes": """
         is_grad_enabled is_inference_mode_enabled is_anomaly_enabled is_autocast_enabled get_autocast_dtype
-        use_plain_kernels
+        use_plain_kernels alias_as_torch
     """,
     "files, memory and devices": """
         save load from_numpy numpy data_ptr untyped_storage storage set_ as_subclass cpu cuda pin_memory
