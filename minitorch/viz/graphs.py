@@ -23,7 +23,7 @@ LEAF_FILL, SAVING_FILL = "#ddf0ff", "#fff6e0"
 
 
 def graph(
-    output: Tensor, model: nn.Module | None = None, /, *, max_nodes: int = 60, **named: Tensor
+    output: Tensor, /, model: nn.Module | None = None, *, max_nodes: int = 60, **named: Tensor
 ) -> Picture:
     """Show the nodes behind a tensor, and what they saved. A model and keywords give tensors their names.
 

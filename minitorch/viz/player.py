@@ -30,8 +30,8 @@ MAX_LISTED = 8
 
 def backward(
     output: Tensor | Callable[[], Tensor],
-    model: nn.Module | None = None,
     /,
+    model: nn.Module | None = None,
     *,
     gradient: Tensor | None = None,
     max_nodes: int = 60,

@@ -97,7 +97,7 @@ def test_graph_has_the_nodes_and_edges_of_torch(device):
 
 def test_graph_counts_each_saved_storage_once_and_no_leaf(device):
     model = nn.Sequential(nn.Linear(3, 4), nn.ReLU(), nn.Linear(4, 2)).to(device)
-    shown = str(viz.graph(model(minitorch.ones(5, 3, device=device)), model))
+    shown = str(viz.graph(model(minitorch.ones(5, 3, device=device)), model=model))
     assert f"saved tensors hold {4 * (5 * 3 + 5 * 4)} B" in shown
     assert "shared with 2.weight" in shown and "AccumulateGrad (0.bias)" in shown
 
