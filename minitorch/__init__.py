@@ -94,7 +94,7 @@ if TYPE_CHECKING:
     from minitorch import accelerator as accelerator, amp as amp, backends as backends, cuda as cuda
     from minitorch import linalg as linalg, nn as nn, optim as optim, profiler as profiler
     from minitorch import serialization as serialization, testing as testing, utils as utils
-    from minitorch import version as version, xpu as xpu
+    from minitorch import version as version, viz as viz, xpu as xpu
     from minitorch.amp import GradScaler as GradScaler, autocast as autocast
     from minitorch.amp.autocast_mode import get_autocast_dtype as get_autocast_dtype
     from minitorch.amp.autocast_mode import is_autocast_enabled as is_autocast_enabled

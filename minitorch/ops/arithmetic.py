@@ -176,7 +176,12 @@ def fmod(input: Tensor, other: Operand, *, out: Out = None) -> Tensor:
 
 def _power(xp: Namespace, base: Array, exponent: Array) -> Array:
     if base.dtype.kind == "f":
-        return xp.power(base, exponent)
+        # To a single exponent of 0.5 NumPy takes a square root, which for -inf is NaN and not inf.
+        return (
+            xp.power(base, exponent)
+            if exponent.size > 1
+            else xp.where((base == -math.inf) & (exponent == 0.5), math.inf, xp.power(base, exponent))
+        )
     if base.dtype.kind == "b":
         return base | ~exponent
     # Among the integers, only 1 and -1 have inverses; the other negative powers round to 0.

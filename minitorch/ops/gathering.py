@@ -62,6 +62,8 @@ def checked_indices(index: Tensor, size: int, error: type[Exception], allow_nega
             f"Expected dtype int32 or int64 for index, not {index.dtype}; convert it with .long()"
         )
     array = backend.cast(index._array, dtypes.int64).reshape(index._shape or (1,))
+    if array.size and not size:
+        raise error("index out of range: it is out of bounds for a dimension with size 0")
     if array.size:
         within = (array >= (-size if allow_negative else 0)) & (array < size)
         backend.require(
@@ -111,6 +113,7 @@ def gather(input: Tensor, dim: int, index: Tensor, *, sparse_grad: bool = False,
         else backend.empty(index._shape, input._dtype.numpy, input._device)
     )
     if out is not None:
+        destination.prepare(out, index._shape, contiguous_strides(index._shape))
         destination.refuse_overlap(out, (input, index), allow_exact=False)
     return destination.store(wrap(values.reshape(index._shape)), out)
 

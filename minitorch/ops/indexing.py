@@ -67,6 +67,8 @@ def _numpy_index(input: Tensor, indices: Indices) -> tuple[Any, ...]:
             )
         elif not covered:
             raise IndexError(f"too many indices for tensor of dimension {input.ndim}")
+        elif array.size and not covered[0]:
+            raise IndexError(f"index is out of bounds for dimension {dim - 1} with size 0")
         elif array.size:
             within = (array >= -covered[0]) & (array < covered[0])
             backend.require(
@@ -237,9 +239,8 @@ def setitem(input: Tensor, index: Any, value: Any) -> None:
     view, advanced = _apply_basic(input, index)
     source: Any = value
     if isinstance(value, TensorBase):
-        while (
-            source.ndim and source.shape[0] == 1
-        ):  # leading ones may go, even beyond the target's dimensions
+        # Leading ones beyond the target's dimensions may go.
+        while source.ndim > (0 if advanced else view.ndim) and source.shape[0] == 1:
             source = source[0]
     if not advanced:
         view.copy_(source)

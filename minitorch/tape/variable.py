@@ -7,7 +7,7 @@ import weakref
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from minitorch.core.state import state
+from minitorch.core.state import state, using
 from minitorch.core.tensor_base import TensorBase, new_tensor, twin
 from minitorch.tape import history
 from minitorch.tape.hooks import RemovableHandle, add_hook
@@ -26,7 +26,7 @@ def requires_grad_(tensor: Tensor, requires_grad: bool = True) -> Tensor:
         )
     if requires_grad and tensor.is_inference() and not state.inference:
         raise RuntimeError("Setting requires_grad=True on inference tensor is not allowed; clone() it first")
-    if not requires_grad and history.grad_fn(tensor) is not None:
+    if not requires_grad and tensor._grad_fn is not None:
         raise RuntimeError(
             "you can only change requires_grad flags of leaf variables; use detach() for this one"
         )
@@ -77,7 +77,8 @@ def detach_(tensor: Tensor) -> Tensor:
 
 def get_data(tensor: Tensor) -> Tensor:
     """`tensor.data`: like `detach`, but with a counter of its own, so autograd does not see writes to it."""
-    return new_tensor(tensor._storage, tensor._dtype, *tensor._geometry)
+    with using(inference=tensor.is_inference()):
+        return new_tensor(tensor._storage, tensor._dtype, *tensor._geometry)
 
 
 def set_data(tensor: Tensor, new: Tensor) -> None:

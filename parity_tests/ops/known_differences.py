@@ -157,14 +157,6 @@ known(
     lambda m: has_empty_argument(m) and "memory_format" in m.trial.call.kwargs,
 )
 known(
-    "Tensor.to",
-    "`to(memory_format=...)` copies unless contiguous in that format; torch guesses it from the strides.",
-    ("aliasing", "strides"),
-    lambda m: (
-        "memory_format" in m.trial.call.kwargs and (has_strided_argument(m) or 1 in m.trial.tensors[0].shape)
-    ),
-)
-known(
     "*",
     "Writing to out= always adds one to its version; torch adds one for each step that it takes.",
     ("version",),
@@ -185,12 +177,6 @@ known(
     "A norm of order below 1 has no second derivative where an element is 0; the NaNs fall differently.",
     ("second derivative",),
     lambda m: (m.trial.tensors[0].values == 0).any() and any(p in (0.5, -1) for p in m.trial.call.args[1:2]),
-)
-known(
-    "pow",
-    "Minus infinity to the power of a one-element tensor 0.5 is NaN, as it is for the number 0.5 in torch.",
-    ("values",),
-    lambda m: {-np.inf, 0.5} <= set(m.trial.numbers()) and np.isnan(m.actual.array).any(),
 )
 known(
     "pow",
