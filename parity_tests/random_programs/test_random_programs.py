@@ -1,0 +1,44 @@
+"""Random programs behave alike in both libraries, and a fault is reported as a few lines that show it."""
+
+import pytest
+from hypothesis import settings
+from hypothesis.stateful import run_state_machine_as_test
+
+from minitorch.tape import history
+from parity_tests.random_programs.machine import RandomProgram
+from parity_tests.random_programs.twins import Divergence
+
+
+def search(device, oracle_device, programs, steps=30):
+    run_state_machine_as_test(
+        lambda: RandomProgram(device, oracle_device),
+        settings=settings(max_examples=programs, stateful_step_count=steps),
+    )
+
+
+def test_random_programs(device, oracle_device):
+    search(device, oracle_device, settings.default.max_examples * 4)
+
+
+# Each names a function that is made to do nothing.
+FAULTS = [
+    pytest.param("check_writable", id="a leaf may be overwritten"),
+    pytest.param("bump_version", id="writes go uncounted", marks=pytest.mark.slow),
+    pytest.param("track_view", id="views forget their base", marks=pytest.mark.slow),
+]
+
+
+@pytest.mark.parametrize("function", FAULTS)
+def test_a_planted_fault_shrinks_to_lines_that_show_it(device, oracle_device, monkeypatch, function):
+    with monkeypatch.context() as patch:
+        patch.setattr(history, function, lambda *args: None)
+        with pytest.raises(Divergence) as found:
+            search(device, oracle_device, programs=500, steps=8)
+        script = found.value.script
+        assert len(script.splitlines()) <= 9, script
+        with pytest.raises((AssertionError, pytest.fail.Exception)):
+            exec(script, {})
+
+    exec(script, {})  # with the fault gone
+    in_torch = script.replace("import minitorch as torch", "import torch")
+    exec(in_torch.replace(repr(device), repr(oracle_device)), {})
