@@ -63,9 +63,10 @@ def _show_task(exercise: Exercise, folder: Path) -> None:
 def _show_grades(grades: Grades) -> None:
     explained = set()
     for result in grades.results:
-        print(f"{result.outcome:9}  {result.test.rpartition('::')[2]}")
         # One unwritten function fails many tests in the same way, and saying so once is enough.
-        if result.message and (result.message, result.where) not in explained:
+        repeated = (result.message, result.where) in explained
+        print(f"{result.outcome:9}  {result.test.rpartition('::')[2]}" + "  (as above)" * repeated)
+        if result.message and not repeated:
             explained.add((result.message, result.where))
             details = {"": result.message, "at ": result.where, "hint: ": result.hint}
             for line in (label + text for label, text in details.items() if text):

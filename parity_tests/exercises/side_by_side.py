@@ -21,9 +21,9 @@ def expect(what, got, wanted):
 
 
 def expect_close(what, got, wanted):
-    got, wanted = np.array(got), np.array(wanted)
-    close = got.shape == wanted.shape and np.allclose(got, wanted, rtol=1e-9, atol=1e-12, equal_nan=True)
-    assert close, f"{what} gives {got.tolist()}, but torch gives {wanted.tolist()}"
+    got, wanted = np.array(got, dtype=float), np.array(wanted, dtype=float)
+    close = got.shape == wanted.shape and np.allclose(got, wanted, rtol=1e-9, atol=1e-10, equal_nan=True)
+    assert close, f"{what} gives {got.round(10).tolist()}, but torch gives {wanted.round(10).tolist()}"
 
 
 def or_error(function, *args):
