@@ -204,6 +204,10 @@ def arange(
     first, last, stride = _numbers(0, start, step) if end is None else _numbers(start, end, step)
     fractional = any(number_dtype(number).is_floating_point for number in (first, last, stride))
     dtype, device = placement(options, None if fractional else dtypes.int64)
+    if dtype is dtypes.int64 and all(map(math.isfinite, (first, last, stride))):
+        if stride and not int(stride):
+            raise ValueError(f"arange(): a step of {stride} is zero in {dtype}; use a float dtype")
+        first, last, stride, fractional = int(first), int(last), int(stride), False
     if not (stride and math.isfinite(first) and math.isfinite(last) and (last - first) * stride >= 0):
         raise RuntimeError(
             f"arange(): a step of {stride} does not lead from {first} to {last}; check the step sign"

@@ -221,7 +221,7 @@ known(
     lambda m: first_input(m).ndim != (3 if "1d" in m.trial.path else 5),
 )
 known(
-    "nn.functional.threshold",
+    "nn.functional.threshold nn.Threshold",
     "Torch lets this one in-place op write to an expanded tensor.",
     ("exception",),
     lambda m: "single memory location" in str(m.actual),
