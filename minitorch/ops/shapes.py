@@ -181,7 +181,7 @@ def _sized_dim(input: Tensor, dim: int, op: str) -> tuple[int, int]:
 @composite
 def narrow(input: Tensor, dim: int, start: int | Tensor, length: int) -> Tensor:
     """`length` indices of a dimension, from `start` on."""
-    if isinstance(start, TensorBase) and (start.ndim or start.is_floating_point()):
+    if isinstance(start, TensorBase) and (start.ndim or start.dtype.category is not dtypes.Category.INTEGER):
         raise RuntimeError("narrow(): start must be an int or a 0-dim integral Tensor")
     (dim, size), start = _sized_dim(input, dim, "narrow"), operator.index(start)
     if length < 0:
