@@ -178,8 +178,8 @@ def _blank(
 ) -> Tensor:
     dtype, device = placement(options, default_dtype)
     blank_options = Options(dtype=dtype, device=device, memory_format=options.get("memory_format"))
-    if (out := options.get("out")) is not None and out.shape == shape:
-        model = out  # numbers are drawn in the order of its memory
+    if (out := options.get("out")) is not None and (out.shape, out.dtype) == (shape, dtype):
+        return out  # its layout decides the order in which numbers are drawn
     return filled(tuple(shape), None, blank_options, model)
 
 
