@@ -53,6 +53,7 @@ class Tensor(TensorBase):
     """An n-dimensional array that can remember how it was computed. Make one with `tensor` or a factory."""
 
     _ops_keep_class: ClassVar[builtins.bool] = False
+    _is_tag: ClassVar[builtins.bool] = False  # as Parameter is: what is computed from it is a plain Tensor
     __array_priority__ = 1000  # so that NumPy's operators let ours go first
     __hash__ = object.__hash__  # by identity, since == compares elements
     layout = memory_formats.strided
@@ -63,15 +64,14 @@ class Tensor(TensorBase):
             return args[0].as_subclass(cls)
         return _retyped(legacy.construct(args, dtypes.get_default_dtype(), device), cls)
 
-    def __init_subclass__(cls) -> None:
+    def __init_subclass__(cls, **kwargs: Any) -> None:
         if "__torch_function__" in vars(cls) or "__torch_dispatch__" in vars(cls):
             raise NotImplementedError(
                 "minitorch does not call __torch_function__; to see every op, use a dispatch Mode"
             )
-        # Parameter and its kin are tags on one tensor: what is computed from them is a plain Tensor.
-        is_tag = any(each.__module__ == "minitorch.nn.parameter" for each in cls.__mro__)
-        cls._ops_keep_class = not is_tag
-        settings.subclasses_in_use |= not is_tag
+        super().__init_subclass__(**kwargs)
+        cls._ops_keep_class = not cls._is_tag
+        settings.subclasses_in_use |= cls._ops_keep_class
 
     @staticmethod
     def _make_subclass(

@@ -52,7 +52,7 @@ class Primitive:
         self.signature = inspect.signature(kernel)
         self.positional = [p for p in self.signature.parameters.values() if p.kind is not p.KEYWORD_ONLY]
         self.arity = len(self.positional)
-        self.tensor_positions = [i for i, p in enumerate(self.positional) if p.annotation == "Tensor"]
+        self.tensor_positions = [i for i, p in enumerate(self.positional) if _is_tensor_type(p.annotation)]
         self.node_class: type[FormulaNode] | None = None
         self.view = False
         self.any_device = False
@@ -91,6 +91,8 @@ def primitive(
         for None) have gradients.
     mutates: arguments that it overwrites, out of autograd's sight, as an optimizer's update does.
     any_device: its tensors need not be on one device.
+
+    Arguments that the kernel annotates as `Tensor` are checked to be tensors.
     """
 
     def define(kernel: F) -> F:
@@ -215,15 +217,23 @@ class Mode:
         state.modes = tuple(mode for mode in state.modes if mode is not self)
 
 
+def flattened(arguments: Sequence[Any]) -> list[Any]:
+    """A call's arguments, with the items of lists and tuples in their place."""
+    return [
+        item
+        for each in arguments
+        for item in (flattened(each) if isinstance(each, (list, tuple)) else (each,))
+    ]
+
+
 def _common_device(op: Primitive, arguments: Sequence[Any]) -> device:
     """The device to run on. A 0-d CPU tensor is like a number, and may join tensors on any."""
     found: list[device] = []
-    for argument in arguments:
-        for each in argument if isinstance(argument, (list, tuple)) else (argument,):
-            if isinstance(each, TensorBase) and (each._shape or each._device is not CPU):
-                found.append(each._device)
-            elif isinstance(each, device):
-                found.append(each)
+    for each in flattened(arguments):
+        if isinstance(each, TensorBase) and (each._shape or each._device is not CPU):
+            found.append(each._device)
+        elif isinstance(each, device):
+            found.append(each)
     for other in found:
         if other is not found[0] and not op.any_device:
             raise RuntimeError(
@@ -235,11 +245,14 @@ def _common_device(op: Primitive, arguments: Sequence[Any]) -> device:
 
 def _keep_subclass(args: Args, results: Sequence[Any]) -> None:
     """Ops on a subclass of Tensor return that subclass, unless it opts out as Parameter does."""
-    flat = [each for arg in args for each in (arg if isinstance(arg, (list, tuple)) else (arg,))]
-    subclass = next((type(each) for each in flat if getattr(each, "_ops_keep_class", False)), None)
+    subclass = next((type(each) for each in flattened(args) if getattr(each, "_ops_keep_class", False)), None)
     for each in results:
         if subclass is not None and type(each) is tensor_class():
             each.__class__ = subclass
+
+
+def _is_tensor_type(annotation: object) -> bool:
+    return getattr(annotation, "__name__", annotation) == "Tensor"
 
 
 def _not_a_tensor(op_name: str, name: str, value: object) -> TypeError:
@@ -257,10 +270,11 @@ def _respell(kwargs: Kwargs) -> None:
 def composite(function: F) -> F:
     """Give a composite a primitive's manners: a first argument that is checked, and NumPy's keywords."""
     first, annotation = next(iter(function.__annotations__.items()))
+    checked = _is_tensor_type(annotation)
 
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
-        if args and annotation == "Tensor" and not isinstance(args[0], TensorBase):
+        if args and checked and not isinstance(args[0], TensorBase):
             raise _not_a_tensor(function.__name__, first, args[0])
         if kwargs:
             _respell(kwargs)

@@ -1,4 +1,4 @@
-"""docs/api.md lists exactly what is offered. To bring it up to date: `python -m parity_tests.test_api_doc`."""
+"""docs/api.md lists exactly what is offered. To update it: `python -m parity_tests.test_api_doc`."""
 
 import inspect
 import pkgutil

@@ -24,7 +24,7 @@ class set_detect_anomaly:
 
 
 class detect_anomaly:
-    """Detect anomalies within a `with` block, which must hold the forward pass as well as backward."""
+    """Detect anomalies within a `with` block. To be shown the line, put the forward pass in it too."""
 
     def __init__(self, check_nan: bool = True) -> None:
         self.check_nan = check_nan

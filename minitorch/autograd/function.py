@@ -143,7 +143,7 @@ class Function:
             bound.apply_defaults()
             args = bound.args if has_setup else bound.args[1:]
         inputs = [arg for arg in args if isinstance(arg, Tensor)]
-        recording = state.grad_enabled and any(each.requires_grad for each in inputs)
+        recording = state.grad_enabled and not state.inference and any(each.requires_grad for each in inputs)
         ctx = cls._ctx_class([history.gradient_edge(each) for each in inputs] if recording else [])
         ctx._is_tensor = [isinstance(arg, Tensor) for arg in args]
         ctx.needs_input_grad = tuple(isinstance(arg, Tensor) and arg.requires_grad for arg in args)
@@ -188,16 +188,18 @@ def _link_results(ctx: FunctionCtx, results: list[Any], inputs: list[Tensor]) ->
             history.check_writable(result)
             history.rebase_history(result, ctx)
         else:
-            if _among(result, inputs) or result._requires_grad:  # it has a history of its own to keep
-                with using(grad_enabled=False):
+            if result._grad_fn is not ctx and (_among(result, inputs) or result._requires_grad):
+                with using(grad_enabled=False):  # it has a history of its own to keep
                     result = views.whole(result)
-            if result._view is not None and _among(
-                result._view.base, [each._base if each._view else each for each in inputs]
-            ):
-                result._view.restriction = "was returned by a custom Function"
-                result._view.version = result._counter.value
-            else:
-                result._view = None  # of a temporary that nobody else can reach
+            if result._view is not None:
+                others = [
+                    each for each in (*inputs, *results) if isinstance(each, Tensor) and each is not result
+                ]
+                if any(each._storage is result._storage for each in others):
+                    result._view.restriction = "was returned by a custom Function"
+                    result._view.version = result._counter.value
+                else:
+                    result._view = None  # of a temporary, which nobody else can write to
             history.set_history(result, ctx)
         linked.append(result)
     return linked

@@ -251,7 +251,7 @@ def add_at(array: Array, index: Any, values: Array) -> None:
 # Note [Late checks]
 # To raise at once for a bad index on the GPU, the CPU would have to wait for the answer at every step.
 # Like torch, we leave the answer on the GPU and look when the program next waits anyway. The kernel that
-# follows a failed check does no harm, because CuPy wraps indices into range.
+# follows a failed check stays inside its array, because CuPy wraps indices into range.
 _unread_checks: dict[tuple[int, str], Array] = {}
 
 

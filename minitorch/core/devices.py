@@ -30,7 +30,6 @@ class device:
             raise RuntimeError(f'Invalid device string: {text!r}. Expected one of "cpu", "cuda" or "cuda:N".')
         self.type = match[1]
         self.index = None if match[2] is None else int(match[2])
-        self._outer_defaults: list[device | None] = []
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, device) and (self.type, self.index) == (other.type, other.index)
@@ -48,12 +47,13 @@ class device:
         return device, (str(self),)
 
     def __enter__(self) -> device:
-        self._outer_defaults.append(state.default_device)
+        state.outer_default_devices += (state.default_device,)
         state.default_device = self
         return self
 
     def __exit__(self, *exception: object) -> None:
-        state.default_device = self._outer_defaults.pop()
+        state.default_device = state.outer_default_devices[-1]
+        state.outer_default_devices = state.outer_default_devices[:-1]
 
 
 DeviceLike: TypeAlias = device | str | int

@@ -27,6 +27,7 @@ class ThreadState(threading.local):
     autocast: Mapping[str, dtype] = {}  # the device types where it is on, and their low precision
     saved_tensors_hooks: tuple[Callable[[Any], Any], Callable[[Any], Any]] | None = None
     default_device: device | None = None
+    outer_default_devices: tuple[device | None, ...] = ()  # those that `with device:` will restore
     backward_pass: BackwardPass | None = None
 
 

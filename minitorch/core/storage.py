@@ -160,5 +160,8 @@ class TypedStorage(_Cells):
         self._untyped_storage = wrap_storage
         self.device = wrap_storage.device
 
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        vars(self).update(attributes, device=attributes["_untyped_storage"].device)  # the shared object
+
     def untyped(self) -> UntypedStorage:
         return self._untyped_storage

@@ -24,6 +24,8 @@ _CALL_IT_FIRST = "Call the lazy module once on a sample input, from which it wil
 class Parameter(Tensor):
     """A tensor to be trained: a leaf that shares memory with `data`, and requires grad by default."""
 
+    _is_tag = True
+
     def __new__(cls, data: Tensor | None = None, requires_grad: bool = True) -> Self:
         return Tensor._make_subclass(cls, _tensor_or_empty(data, cls), requires_grad)
 
@@ -43,6 +45,8 @@ class Parameter(Tensor):
 
 class Buffer(Tensor):
     """State that is not trained. Unless it is `persistent`, it stays out of the `state_dict`."""
+
+    _is_tag = True
 
     def __new__(cls, data: Tensor | None = None, *, persistent: bool = True) -> Self:
         data = _tensor_or_empty(data, cls)
@@ -67,6 +71,8 @@ def _tensor_or_empty(data: object, cls: type) -> Tensor:
 
 class UninitializedTensorMixin(Tensor):
     """A placeholder with a dtype and a device but no shape, until `materialize` gives it one."""
+
+    _is_tag = True
 
     cls_to_become: ClassVar[type[Tensor]]
 

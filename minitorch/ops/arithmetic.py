@@ -18,6 +18,7 @@ from minitorch.dispatch import Out, primitive
 from minitorch.ops.autocasting import autocasts
 from minitorch.ops.comparison import where
 from minitorch.ops.conversion import no_gradient
+from minitorch.ops.numbers import as_element, as_number, check_numbers
 
 if TYPE_CHECKING:
     from minitorch._tensor import Tensor
@@ -50,8 +51,10 @@ def scaled(tensor: Tensor, factor: Number) -> Tensor:
 
 
 def _add_multiple(input: Operand, other: Operand, alpha: Number, out: Out) -> Tensor:
+    alpha = as_number(alpha)
     if number_dtype(alpha).category > max(result_type(input, other).category, dtypes.Category.INTEGER):
         raise RuntimeError("For integral input tensors, argument alpha must not be a floating point number")
+    as_element(alpha, result_type(input, other))
     alpha = bool(alpha) if result_type(input, other) is dtypes.bool_ else alpha
     return elementwise(lambda xp, a, b, factor: a + factor * b, input, other, alpha, out=out)
 
@@ -216,6 +219,8 @@ def _pow_exponent_grad(grad: Tensor, input: Operand, exponent: Tensor, result: T
 def _pow_by_number(input: Tensor, exponent: Number, *, out: Out = None) -> Tensor:
     if not result_type(input, exponent).is_floating_point and exponent < 0:
         raise RuntimeError("Integers to negative integer powers are not allowed; convert with .float() first")
+    if input._dtype is not dtypes.float32:  # which torch raises to a double
+        check_numbers(input, exponent)
     return elementwise(_QUICK_POWERS.get(exponent, _power), input, exponent, out=out)
 
 
@@ -286,7 +291,7 @@ def lerp(input: Tensor, end: Tensor, weight: Operand, *, out: Out = None) -> Ten
 )
 def addcmul(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Number = 1, out: Out = None) -> Tensor:
     """`input + value * tensor1 * tensor2`."""
-    factor = value if result_type(input, tensor1, tensor2).is_floating_point else int(value)
+    factor = as_number(value) if result_type(input, tensor1, tensor2).is_floating_point else int(value)
     return elementwise(lambda xp, x, a, b, v: x + v * a * b, input, tensor1, tensor2, factor, out=out)
 
 
@@ -300,7 +305,9 @@ def addcdiv(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Number = 
     """`input + value * tensor1 / tensor2`."""
     if not result_type(tensor1, tensor2).is_floating_point:
         raise RuntimeError("Integer division with addcdiv is not supported; convert with .float() first")
-    return elementwise(lambda xp, x, a, b, v: x + v * a / b, input, tensor1, tensor2, value, out=out)
+    return elementwise(
+        lambda xp, x, a, b, v: x + v * a / b, input, tensor1, tensor2, as_number(value), out=out
+    )
 
 
 subtract = sub

@@ -11,6 +11,7 @@ from minitorch.core.elementwise import elementwise
 from minitorch.core.promotion import Operand, require_a_tensor, result_type
 from minitorch.core.tensor_base import TensorBase
 from minitorch.dispatch import Out, composite, primitive
+from minitorch.ops.numbers import check_numbers, saturated
 
 if TYPE_CHECKING:
     from minitorch._tensor import Tensor
@@ -221,6 +222,8 @@ def _where(condition: Tensor, input: Operand, other: Operand, *, out: Out = None
         raise RuntimeError(
             f"where expected condition to be a boolean tensor, not {condition.dtype}; compare it first"
         )
+    dtype = result_type(input, other)
+    check_numbers(saturated(input, dtype), saturated(other, dtype))
     return elementwise(lambda xp, *arrays: xp.where(*arrays), condition, input, other, out=out, masks=1)
 
 
@@ -263,6 +266,7 @@ def _clamp_arrays(xp: Namespace, x: Array, low: Array, high: Array) -> Array:
 
 
 def _clamp(input: Tensor, min: Operand | None, max: Operand | None, *, out: Out = None) -> Tensor:
+    check_numbers(input, min, max)
     if min is not None and max is not None:
         return elementwise(_clamp_arrays, input, min, max, out=out)
     if min is not None:

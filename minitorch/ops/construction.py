@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,7 +18,7 @@ from minitorch.core.state import state
 from minitorch.core.storage import UntypedStorage
 from minitorch.core.strides import extent
 from minitorch.core.tensor_base import TensorBase, is_tensor, new_tensor, wrap
-from minitorch.ops.creation import finish
+from minitorch.ops.creation import with_flags
 
 if TYPE_CHECKING:
     from minitorch._tensor import Tensor
@@ -65,28 +65,37 @@ def tensor(
     if isinstance(data, TensorBase):
         warnings.warn("To copy a tensor, write source.detach().clone()", UserWarning, stacklevel=2)
         source: Any = data
-        return finish(
-            source.detach().to(device or state.default_device, dtype, copy=True), requires_grad, pin_memory
+        return with_flags(
+            source.detach().to(state.default_device if device is None else device, dtype, copy=True),
+            requires_grad,
+            pin_memory,
         )
     if isinstance(data, np.ndarray):
-        borrowed = from_numpy(data if data.flags.writeable else data.copy())
-        return finish(borrowed.to(backend.resolve(device), dtype, copy=True), requires_grad, pin_memory)
-    return finish(wrap(_from_nested(data, dtype)).to(backend.resolve(device)), requires_grad, pin_memory)
+        borrowed = _borrowed(data if data.flags.writeable else data.copy(), dtype)
+        return with_flags(borrowed.to(backend.resolve(device), dtype, copy=True), requires_grad, pin_memory)
+    return with_flags(wrap(_from_nested(data, dtype)).to(backend.resolve(device)), requires_grad, pin_memory)
 
 
 def as_tensor(data: Any, dtype: dtypes.dtype | None = None, device: DeviceLike | None = None) -> Tensor:
     """Like `tensor`, but a tensor or array that already fits is shared, history and all."""
     if isinstance(data, (TensorBase, np.ndarray)):
-        source: Any = from_numpy(data) if isinstance(data, np.ndarray) else data
+        source: Any = _borrowed(data, dtype) if isinstance(data, np.ndarray) else data
         result: Tensor = source.to(state.default_device if device is None else device, dtype)
         return result
     return tensor(data, dtype=dtype, device=device)
 
 
+def _borrowed(array: NDArray[Any], dtype: dtypes.dtype | None) -> Tensor:
+    """No tensor holds uint16, in which tokens and images often come, but it can be converted."""
+    wide_unsigned = array.dtype.kind == "u" and array.itemsize > 1
+    return from_numpy(array.astype(np.int64) if wide_unsigned and dtype is not None else array)
+
+
 def _is_nested(data: object) -> bool:
     if isinstance(data, np.ndarray):
         return data.ndim > 0
-    return isinstance(data, Sequence) and not isinstance(data, (str, bytes))
+    is_sequence = hasattr(data, "__len__") and hasattr(data, "__getitem__")
+    return is_sequence and not isinstance(data, (str, bytes, Mapping, TensorBase, np.generic))
 
 
 def _from_nested(data: Any, dtype: dtypes.dtype | None) -> NDArray[Any]:
@@ -95,7 +104,7 @@ def _from_nested(data: Any, dtype: dtypes.dtype | None) -> NDArray[Any]:
     shape, first = [], data
     while _is_nested(first):
         shape.append(len(first))
-        first = first[0] if len(first) else None
+        first = next(iter(first), None)
         if len(shape) > _MAX_DIMENSIONS:
             raise ValueError(f"too many dimensions: lists may be nested {_MAX_DIMENSIONS} deep")
 
@@ -141,7 +150,7 @@ def _leaf_dtype(leaf: object) -> dtypes.dtype:
     if _is_nested(leaf):
         raise TypeError("must be real number, not a sequence: the lists are nested to different depths")
     if isinstance(leaf, (np.generic, np.ndarray)):
-        return dtypes.from_numpy(leaf.dtype)
+        return dtypes.int64 if leaf.dtype.kind == "u" and leaf.itemsize > 1 else dtypes.from_numpy(leaf.dtype)
     if isinstance(leaf, (int, float, complex)):
         return number_dtype(leaf)
     error = ValueError if isinstance(leaf, str) else RuntimeError

@@ -2,22 +2,20 @@
 
 from __future__ import annotations
 
-import math
 from typing import TYPE_CHECKING, Any, Protocol, cast
-
-import numpy as np
 
 from minitorch.core import backend, destination, dtypes
 from minitorch.core.devices import CPU, DeviceLike
 from minitorch.core.devices import device as Device
 from minitorch.core.memory_formats import contiguous_format, format_strides, preserve_format, suggested_format
 from minitorch.core.memory_formats import memory_format as MemoryFormat
-from minitorch.core.promotion import Number, Operand, number_dtype
+from minitorch.core.promotion import Number, Operand
 from minitorch.core.size import Shape
 from minitorch.core.strides import broadcast_shapes
 from minitorch.core.tensor_base import TensorBase, allocate, wrap
 from minitorch.dispatch import Out, inplace, primitive
 from minitorch.ops import memory
+from minitorch.ops.numbers import as_element, saturated
 
 if TYPE_CHECKING:
     from minitorch._tensor import Tensor
@@ -154,27 +152,12 @@ def copy_(input: Tensor, src: Operand, non_blocking: bool = False) -> Tensor:
     return _copy_(input, src, non_blocking) if isinstance(src, TensorBase) else fill_(input, src)
 
 
-def as_element(value: Number, dtype: dtypes.dtype) -> Any:
-    """A number as a NumPy scalar of a dtype, which must be able to hold it."""
-    number_dtype(value)  # refuses anything else
-    element = backend.cast(np.array(value), dtype)[()]
-    if dtype.is_floating_point:
-        fits = math.isfinite(element) or not math.isfinite(value) or dtype in dtypes.HALF_PRECISION
-    else:
-        # As in C, a negative number may wrap into an unsigned type.
-        fits = (
-            dtype is dtypes.bool_
-            or -np.iinfo(dtype.numpy).max - dtype.is_signed <= value <= np.iinfo(dtype.numpy).max
-        )
-    if not fits:
-        raise RuntimeError(f"value {value} cannot be converted to type {dtype} without overflow")
-    return element
-
-
 @primitive(node="FillBackward2", input=no_gradient)
 def _fill(input: Tensor, value: Number, *, out: Out = None) -> Tensor:
     assert out is input  # only the in-place form is offered
-    input._array[...] = as_element(value, input._dtype)
+    input._array[...] = as_element(
+        saturated(value, input._dtype) if input.numel() == 1 else value, input._dtype
+    )
     return input
 
 

@@ -15,7 +15,8 @@ from minitorch.core.promotion import Number, Operand, number_dtype
 from minitorch.core.size import Shape, as_ints, as_shape
 from minitorch.core.tensor_base import TensorBase, allocate, wrap
 from minitorch.dispatch import composite, primitive
-from minitorch.ops.conversion import as_element, deliver
+from minitorch.ops.conversion import deliver
+from minitorch.ops.numbers import as_element, as_number, saturated
 
 if TYPE_CHECKING:
     from minitorch._tensor import Tensor
@@ -61,18 +62,18 @@ def placement(options: Options, default_dtype: dtypes.dtype | None = None) -> tu
     return dtypes.as_dtype(dtype or default_dtype or dtypes.get_default_dtype()), backend.resolve(device)
 
 
-def finish(result: Tensor, requires_grad: bool = False, pin_memory: bool = False) -> Tensor:
+def with_flags(result: Tensor, requires_grad: bool = False, pin_memory: bool = False) -> Tensor:
     """Apply the options that do not affect a new tensor's values."""
     result = result.pin_memory() if pin_memory else result
     return result.requires_grad_() if requires_grad else result
 
 
-def finish_with(result: Tensor, options: Options) -> Tensor:
-    """`finish`, for a factory's options."""
+def with_options(result: Tensor, options: Options) -> Tensor:
+    """`with_flags`, for a factory's options."""
     if not options:
         return result
     result = deliver(result, options.get("out"))
-    return finish(result, options.get("requires_grad", False), options.get("pin_memory", False))
+    return with_flags(result, options.get("requires_grad", False), options.get("pin_memory", False))
 
 
 def like(input: Tensor, options: Options) -> Options:
@@ -88,7 +89,9 @@ def like(input: Tensor, options: Options) -> Options:
 def _full(shape: Shape, strides: Shape, value: Number | None, dtype: dtypes.dtype, device: Device) -> Tensor:
     result = allocate(shape, strides, dtype, device)
     if value is not None:
-        result._storage._memory.fill(as_element(value, dtype))
+        result._storage._memory.fill(
+            as_element(saturated(value, dtype) if result.numel() == 1 else value, dtype)
+        )
     return result
 
 
@@ -96,8 +99,8 @@ def filled(shape: Shape, value: Operand | None, options: Options, model: Tensor 
     """A tensor of one value, or left as it is for None. It takes the layout of `model`, if there is one."""
     wanted = options.get("memory_format") or (contiguous_format if model is None else preserve_format)
     strides = format_strides(wanted, shape, () if model is None else model._strides)
-    number = value.item() if isinstance(value, TensorBase) else value
-    return finish_with(_full(shape, strides, number, *placement(options)), options)
+    number = None if value is None else as_number(value)
+    return with_options(_full(shape, strides, number, *placement(options)), options)
 
 
 def empty(
@@ -123,7 +126,7 @@ def ones(
 
 def full(size: Sequence[int], fill_value: Operand, **options: Unpack[Options]) -> Tensor:
     """A tensor of one value, whose kind gives the dtype."""
-    value = fill_value.item() if isinstance(fill_value, TensorBase) else fill_value
+    value = as_number(fill_value)
     return filled(as_shape((size,)), value, options | {"dtype": placement(options, number_dtype(value))[0]})
 
 
@@ -134,7 +137,7 @@ def empty_strided(size: Sequence[int], stride: Sequence[int], **options: Unpack[
         raise RuntimeError(
             f"expected one non-negative stride for each size of {list(shape)}, not {list(strides)}"
         )
-    return finish_with(_full(shape, strides, None, *placement(options)), options)
+    return with_options(_full(shape, strides, None, *placement(options)), options)
 
 
 @composite
@@ -217,7 +220,7 @@ def arange(
     )
     if not dtype.is_floating_point:
         first, stride = int(first), int(stride)
-    return finish_with(_arange(first, stride, count, dtype, device), options)
+    return with_options(_arange(first, stride, count, dtype, device), options)
 
 
 def _evenly_spaced(
@@ -236,7 +239,7 @@ def _evenly_spaced(
 def linspace(start: Operand, end: Operand, steps: int, **options: Unpack[Options]) -> Tensor:
     """`steps` evenly spaced values, both ends included."""
     dtype, device = placement(options)
-    return finish_with(
+    return with_options(
         _evenly_spaced(start, end, steps, device, not dtype.is_floating_point).to(dtype), options
     )
 
@@ -247,12 +250,12 @@ def logspace(
     """`base` to the power of `linspace(start, end, steps)`."""
     dtype, device = placement(options)
     exponents = _evenly_spaced(start, end, steps, device, not dtype.is_floating_point)
-    return finish_with((base**exponents).to(dtype), options)
+    return with_options((base**exponents).to(dtype), options)
 
 
 def eye(n: int, m: int | None = None, **options: Unpack[Options]) -> Tensor:
     """A matrix with ones on its diagonal."""
     (rows, columns), (dtype, device) = as_shape((n, n if m is None else m)), placement(options)
-    return finish_with(
+    return with_options(
         (arange(rows, device=device)[:, None] == arange(columns, device=device)).to(dtype), options
     )

@@ -19,7 +19,7 @@ from minitorch.dispatch import Out, composite, primitive
 from minitorch.ops import softmax_cuda
 from minitorch.ops.autocasting import autocasts
 from minitorch.ops.conversion import deliver
-from minitorch.ops.reductions import aligned, dims_to_reduce, finish, reduced_shape, total
+from minitorch.ops.reductions import aligned, dims_to_reduce, reduced, reduced_shape, total
 
 if TYPE_CHECKING:
     from minitorch._tensor import Tensor
@@ -108,7 +108,7 @@ def _logsumexp(input: Tensor, dims: Shape, keepdim: bool, *, out: Out = None) ->
     x = backend.widened(backend.cast(input._array, dtype))
     peak = x.max(dims, keepdims=True) if x.size else x.sum(dims, keepdims=True)
     peak = xp.where(abs(peak) == math.inf, 0, peak)  # inf - inf would be NaN
-    return finish(xp.log(_row_totals(xp.exp(x - peak), dims)) + peak, input, dims, keepdim, dtype, out)
+    return reduced(xp.log(_row_totals(xp.exp(x - peak), dims)) + peak, input, dims, keepdim, dtype, out)
 
 
 @autocasts(cuda="float32")

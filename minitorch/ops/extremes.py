@@ -17,7 +17,7 @@ from minitorch.dispatch import Out, composite, primitive
 from minitorch.ops import return_types
 from minitorch.ops.comparison import maximum, minimum
 from minitorch.ops.conversion import deliver
-from minitorch.ops.reductions import aligned, count, dims_to_reduce, finish
+from minitorch.ops.reductions import aligned, count, dims_to_reduce, reduced
 from minitorch.ops.return_types import Selection
 
 if TYPE_CHECKING:
@@ -77,7 +77,7 @@ def require_elements(input: Tensor, dims: Shape, op: str, error: type[Exception]
 def _extreme_value(input: Tensor, method: str, dims: Shape, keepdim: bool, *, out: Out = None) -> Tensor:
     array = backend.widened(input._array)
     values = getattr(array, method)(dims) if array.size else array.sum(dims)  # CuPy refuses any empty array
-    return finish(values, input, dims, keepdim, input._dtype, out)
+    return reduced(values, input, dims, keepdim, input._dtype, out)
 
 
 def _extreme_index(input: Tensor, method: str, dim: int) -> Array:
@@ -170,7 +170,7 @@ def _arg_extreme(input: Tensor, method: str, dim: int | None, keepdim: bool, *, 
     dims = dims_to_reduce(input, None if dim is None else wrap_dim(dim, input.ndim))
     require_elements(input, dims, f"arg{method}")
     indices = getattr(rows(input), f"arg{method}")() if dim is None else _extreme_index(input, method, dim)
-    return finish(indices, input, dims, keepdim, dtypes.int64, out)
+    return reduced(indices, input, dims, keepdim, dtypes.int64, out)
 
 
 @composite

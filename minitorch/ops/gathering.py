@@ -22,7 +22,8 @@ from minitorch.dispatch import Out, composite, primitive
 from minitorch.ops.arithmetic import scaled
 from minitorch.ops.autocasting import autocasts
 from minitorch.ops.comparison import where
-from minitorch.ops.conversion import as_element, deliver
+from minitorch.ops.conversion import deliver
+from minitorch.ops.numbers import as_element
 
 if TYPE_CHECKING:
     from minitorch._tensor import Tensor

@@ -57,6 +57,9 @@ class Generator:
     def _twister(self) -> Any:
         return np.random.RandomState(self._seed % 2**32)  # on first use, since `np.random` is slow to import
 
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        vars(self).update(attributes, device=backend.resolve(attributes["device"]))  # the shared object
+
     def seed(self) -> int:
         """Start again from a seed that the operating system picks, and return it."""
         return self.manual_seed(fresh_seed()).initial_seed()

@@ -25,6 +25,7 @@ from minitorch.ops import views
 from minitorch.ops.autocasting import autocasts
 from minitorch.ops.construction import tensor
 from minitorch.ops.gathering import editable_copy
+from minitorch.ops.numbers import saturated
 
 if TYPE_CHECKING:
     from minitorch._tensor import Tensor
@@ -168,7 +169,9 @@ def _as_items(index: Any) -> list[Any]:
     items = list(index) if isinstance(index, tuple) else [index]
     for position, item in enumerate(items):
         if isinstance(item, (list, tuple, range, np.ndarray, bool, np.bool_)):
-            made = tensor(item.copy() if isinstance(item, np.ndarray) else item, device=CPU)
+            if isinstance(item, np.ndarray):
+                item = item.astype(item.dtype if item.itemsize == 1 else np.int64)
+            made = tensor(item, device=CPU)
             items[position] = made if _is_mask(made) else made.long()
     return items
 
@@ -237,7 +240,7 @@ def setitem(input: Tensor, index: Any, value: Any) -> None:
     if not isinstance(value, (TensorBase, *NUMBER_TYPES)):
         raise TypeError(f"can't assign a {type(value).__name__} to a tensor; make it a tensor first")
     view, advanced = _apply_basic(input, index)
-    source: Any = value
+    source = saturated(value, input._dtype)
     if isinstance(value, TensorBase):
         # Leading ones beyond the target's dimensions may go.
         while source.ndim > (0 if advanced else view.ndim) and source.shape[0] == 1:

@@ -37,6 +37,8 @@ def numpy(input: Tensor, *, force: bool = False) -> NDArray[Any]:
         raise TypeError(f"can't convert {input._device} device type tensor to numpy; call .cpu() on it first")
     if input._dtype is dtypes.bfloat16:
         raise TypeError("NumPy has no BFloat16, so it is an unsupported ScalarType here; call .float() first")
+    if input._device is CPU:
+        input._storage._resizable = False  # the array could not follow it to new memory
     return read(input)
 
 

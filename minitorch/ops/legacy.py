@@ -46,35 +46,26 @@ def construct(args: tuple[Any, ...], dtype: dtypes.dtype, device: DeviceLike | N
     )
 
 
-class tensortype:
-    """A dtype and a kind of device together, such as `cuda.FloatTensor`.
+class tensortype(type):
+    """A dtype and a kind of device together, such as `cuda.FloatTensor`. Call it, or use it in `isinstance`."""
 
-    Call it, or use it in `isinstance`.
-    """
+    def __new__(cls, dtype: dtypes.dtype, device_type: str = "cpu") -> tensortype:
+        return super().__new__(cls, f"{dtype.legacy_name}Tensor", (), {})
 
-    def __init__(self, dtype: dtypes.dtype, device_type: str = "cpu") -> None:
-        self.dtype, self.is_cuda = dtype, device_type == "cuda"
-        self._device_type = device_type
+    def __init__(cls, dtype: dtypes.dtype, device_type: str = "cpu") -> None:
+        cls.dtype, cls.is_cuda, cls._device_type = dtype, device_type == "cuda", device_type
 
-    def __call__(self, *args: Any, device: DeviceLike | None = None) -> Tensor:
-        return construct(args, self.dtype, self._device_type if device is None else device)
+    def __call__(cls, *args: Any, device: DeviceLike | None = None) -> Tensor:
+        return construct(args, cls.dtype, cls._device_type if device is None else device)
 
-    def __instancecheck__(self, value: object) -> bool:
-        return isinstance(value, TensorBase) and (value.dtype, value.device.type) == (
-            self.dtype,
-            self._device_type,
-        )
+    def __instancecheck__(cls, value: object) -> bool:
+        return isinstance(value, TensorBase) and (value.dtype, value.is_cuda) == (cls.dtype, cls.is_cuda)
 
-    def __or__(self, other: object) -> Any:
-        return object  # so that annotations such as `LongTensor | None` can be evaluated
+    def _name(cls) -> str:
+        return f"{settings.package_name}.{'cuda.' * cls.is_cuda}{cls.__name__}"
 
-    __ror__ = __or__
-
-    def _name(self) -> str:
-        return f"{settings.package_name}.{'cuda.' * self.is_cuda}{self.dtype.legacy_name}Tensor"
-
-    def __repr__(self) -> str:
-        return f"<class '{self._name()}'>"
+    def __repr__(cls) -> str:
+        return f"<class '{cls._name()}'>"
 
 
 BoolTensor = tensortype(dtypes.bool_)

@@ -14,7 +14,7 @@ from minitorch.ops.autocasting import autocasts
 from minitorch.ops.comparison import where
 from minitorch.ops.conversion import deliver, no_gradient
 from minitorch.ops.factorizations import svd
-from minitorch.ops.reductions import aligned, count, dims_to_reduce, finish, reduced_shape, total
+from minitorch.ops.reductions import aligned, count, dims_to_reduce, reduced, reduced_shape, total
 from minitorch.ops.statistics import require_floating
 
 if TYPE_CHECKING:
@@ -52,7 +52,7 @@ def _vector_norm(input: Tensor, ord: float, dims: Shape, keepdim: bool, *, out: 
         result = abs(x).max(dims) if ord > 0 else abs(x).min(dims)
     else:
         result = total(x != 0, dims) if ord == 0 else total(abs(x) ** ord, dims) ** (1 / ord)
-    return finish(result, input, dims, keepdim, input._dtype, out)
+    return reduced(result, input, dims, keepdim, input._dtype, out)
 
 
 @autocasts(cuda="float32")

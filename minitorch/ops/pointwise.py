@@ -14,6 +14,7 @@ from minitorch.dispatch import Out, primitive
 from minitorch.ops.autocasting import autocasts
 from minitorch.ops.conversion import no_gradient
 from minitorch.ops.limits import finfo
+from minitorch.ops.numbers import as_number
 
 if TYPE_CHECKING:
     from minitorch._tensor import Tensor
@@ -310,4 +311,4 @@ def nan_to_num(
 
     largest = finfo(input._dtype).max
     high, low = largest if posinf is None else posinf, -largest if neginf is None else neginf
-    return elementwise(replace, input, nan or 0.0, high, low, out=out)
+    return elementwise(replace, input, *map(as_number, (nan or 0.0, high, low)), out=out)

@@ -22,7 +22,7 @@ from minitorch.core.tensor_base import TensorBase, new_tensor, wrap
 from minitorch.dispatch import Out, composite, inplace, primitive
 from minitorch.ops import sampling
 from minitorch.ops.conversion import deliver, no_gradient
-from minitorch.ops.creation import Options, filled, finish_with, like, placement
+from minitorch.ops.creation import Options, filled, like, placement, with_options
 from minitorch.ops.generator import Generator, generator_for
 from minitorch.ops.limits import FLOAT_FORMATS
 
@@ -190,7 +190,7 @@ def rand(
     **options: Unpack[Options],
 ) -> Tensor:
     """Numbers drawn evenly from [0, 1)."""
-    return finish_with(_uniform(_blank(as_shape(sizes, size), options), generator=generator), options)
+    return with_options(_uniform(_blank(as_shape(sizes, size), options), generator=generator), options)
 
 
 def randn(
@@ -200,13 +200,13 @@ def randn(
     **options: Unpack[Options],
 ) -> Tensor:
     """Numbers from the standard normal distribution."""
-    return finish_with(_normal(_blank(as_shape(sizes, size), options), generator=generator), options)
+    return with_options(_normal(_blank(as_shape(sizes, size), options), generator=generator), options)
 
 
 @composite
 def rand_like(input: Tensor, *, generator: Generator | None = None, **options: Unpack[Options]) -> Tensor:
     """`rand`, with the shape, dtype, device and layout of a tensor."""
-    return finish_with(
+    return with_options(
         _uniform(_blank(input.shape, like(input, options), model=input), generator=generator), options
     )
 
@@ -214,7 +214,7 @@ def rand_like(input: Tensor, *, generator: Generator | None = None, **options: U
 @composite
 def randn_like(input: Tensor, *, generator: Generator | None = None, **options: Unpack[Options]) -> Tensor:
     """`randn`, with the shape, dtype, device and layout of a tensor."""
-    return finish_with(
+    return with_options(
         _normal(_blank(input.shape, like(input, options), model=input), generator=generator), options
     )
 
@@ -239,7 +239,7 @@ def randint(
     if not isinstance(size, Sequence):
         raise TypeError("randint() needs a size as a tuple, as in randint(0, 10, (3,))")
     blank = _blank(as_shape(size), options, dtypes.int64)
-    return finish_with(_integers(blank, *_low_and_high(low, high), generator=generator), options)
+    return with_options(_integers(blank, *_low_and_high(low, high), generator=generator), options)
 
 
 @composite
@@ -253,7 +253,7 @@ def randint_like(
 ) -> Tensor:
     """`randint`, with the shape, dtype, device and layout of a tensor."""
     blank = _blank(input.shape, like(input, options), model=input)
-    return finish_with(_integers(blank, *_low_and_high(low, high), generator=generator), options)
+    return with_options(_integers(blank, *_low_and_high(low, high), generator=generator), options)
 
 
 @primitive()
@@ -264,7 +264,7 @@ def _randperm(n: int, dtype: dtypes.dtype, device: Device, *, generator: Generat
 def randperm(n: int, *, generator: Generator | None = None, **options: Unpack[Options]) -> Tensor:
     """The integers from 0 to n - 1 in a random order."""
     (n,), (dtype, device) = as_shape((n,)), placement(options, dtypes.int64)
-    return finish_with(_randperm(n, dtype, device, generator=generator), options)
+    return with_options(_randperm(n, dtype, device, generator=generator), options)
 
 
 @composite
@@ -292,7 +292,7 @@ def normal(
     """Normal numbers, with a mean and standard deviation for each element or with a `size`."""
     tensors = [each for each in (mean, std) if isinstance(each, TensorBase)]
     if size is not None:
-        return finish_with(
+        return with_options(
             _normal(_blank(as_shape(size), options), float(mean), float(std), generator=generator), options
         )
     if not tensors:
@@ -303,7 +303,7 @@ def normal(
         result = _normal(blank, generator=generator) * std + mean
     else:
         result = _normal(blank, 0.0, std, generator=generator) + mean
-    return finish_with(_sampled(result.to(blank.dtype)), options)
+    return with_options(_sampled(result.to(blank.dtype)), options)
 
 
 @primitive(node="NormalBackward0", input=no_gradient)

@@ -44,13 +44,13 @@ def count(shape: Shape, dims: Shape) -> int:
     return math.prod([shape[dim] for dim in dims])
 
 
-def aligned(reduced: Tensor, input_shape: Shape, dims: Shape) -> Tensor:
+def aligned(result: Tensor, input_shape: Shape, dims: Shape) -> Tensor:
     """A reduction's result or gradient as with `keepdim`, so that it broadcasts against the input."""
     shape = reduced_shape(input_shape, dims, keepdim=True)
-    return reduced if reduced._shape == shape else reduced.view(shape)
+    return result if result._shape == shape else result.view(shape)
 
 
-def finish(array: Array, input: Tensor, dims: Shape, keepdim: bool, dtype: dtypes.dtype, out: Out) -> Tensor:
+def reduced(array: Array, input: Tensor, dims: Shape, keepdim: bool, dtype: dtypes.dtype, out: Out) -> Tensor:
     """End a reduction's kernel."""
     return destination.store(wrap(array.reshape(reduced_shape(input._shape, dims, keepdim)), dtype), out)
 
@@ -92,7 +92,7 @@ def _sum_backward(grad: Tensor, input_shape: Shape, dims: Shape) -> Tensor:
 
 
 def _sum(input: Tensor, dims: Shape, keepdim: bool, dtype: dtypes.dtype, *, out: Out = None) -> Tensor:
-    return finish(
+    return reduced(
         total(backend.widened(backend.cast(input._array, dtype)), dims), input, dims, keepdim, dtype, out
     )
 
@@ -128,7 +128,7 @@ def _mean(input: Tensor, dims: Shape, keepdim: bool, dtype: dtypes.dtype, *, out
             "Write x.float().mean()."
         )
     sums = total(backend.widened(backend.cast(input._array, dtype)), dims)
-    return finish(sums / count(input._shape, dims), input, dims, keepdim, dtype, out)
+    return reduced(sums / count(input._shape, dims), input, dims, keepdim, dtype, out)
 
 
 _mean_all = primitive(node="MeanBackward0", input=_mean_backward)(_mean)
@@ -157,7 +157,7 @@ def _prod_backward(grad: Tensor, input: Tensor, dims: Shape) -> Tensor:
 
 
 def _prod(input: Tensor, dims: Shape, keepdim: bool, dtype: dtypes.dtype, *, out: Out = None) -> Tensor:
-    return finish(
+    return reduced(
         backend.widened(backend.cast(input._array, dtype)).prod(dims), input, dims, keepdim, dtype, out
     )
 
@@ -187,7 +187,7 @@ def prod(
 def _logical_reduce(input: Tensor, method: str, dim: Dims, keepdim: bool, *, out: Out = None) -> Tensor:
     dims = () if isinstance(dim, Sequence) and not dim else dims_to_reduce(input, dim)
     dtype = dtypes.uint8 if (input if out is None else out)._dtype is dtypes.uint8 else dtypes.bool_
-    return finish(getattr(backend.widened(input._array), method)(dims), input, dims, keepdim, dtype, out)
+    return reduced(getattr(backend.widened(input._array), method)(dims), input, dims, keepdim, dtype, out)
 
 
 @composite

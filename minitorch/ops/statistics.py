@@ -10,7 +10,7 @@ import numpy as np
 from minitorch.core.backend import Array
 from minitorch.core.size import Dims, Shape
 from minitorch.dispatch import Out, composite, primitive
-from minitorch.ops.reductions import aligned, count, dims_to_reduce, finish
+from minitorch.ops.reductions import aligned, count, dims_to_reduce, reduced
 
 if TYPE_CHECKING:
     from minitorch._tensor import Tensor
@@ -45,12 +45,12 @@ def _std_backward(grad: Tensor, input: Tensor, dims: Shape, correction: float, r
 
 @primitive(input=_var_backward)
 def _var(input: Tensor, dims: Shape, keepdim: bool, correction: float, *, out: Out = None) -> Tensor:
-    return finish(_variance(input, dims, correction), input, dims, keepdim, input._dtype, out)
+    return reduced(_variance(input, dims, correction), input, dims, keepdim, input._dtype, out)
 
 
 @primitive(input=_std_backward)
 def _std(input: Tensor, dims: Shape, keepdim: bool, correction: float, *, out: Out = None) -> Tensor:
-    return finish(_variance(input, dims, correction) ** 0.5, input, dims, keepdim, input._dtype, out)
+    return reduced(_variance(input, dims, correction) ** 0.5, input, dims, keepdim, input._dtype, out)
 
 
 def _spread_arguments(

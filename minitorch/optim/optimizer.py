@@ -15,6 +15,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
 
 from minitorch import Tensor
+from minitorch.tape.variable import clear_grads
 from minitorch.utils.hooks import RemovableHandle
 
 __all__ = ["Optimizer"]
@@ -77,11 +78,7 @@ class Optimizer:
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         """Forget the gradients, which `backward` would otherwise add to."""
-        for param in self._all_params():
-            if set_to_none:
-                param.grad = None
-            elif param.grad is not None:
-                param.grad.detach_().zero_()
+        clear_grads(self._all_params(), set_to_none)
 
     def add_param_group(self, param_group: Group) -> None:
         """Start to optimize more parameters, as when unfreezing layers: `{"params": ..., "lr": ...}`."""

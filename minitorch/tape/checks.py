@@ -88,7 +88,7 @@ def hook_results(new: Any, old: Grads) -> Grads:
 def refuse_nan(node: Node, grads: Grads) -> None:
     """Anomaly mode's check."""
     for index, grad in enumerate(grads):
-        if grad is not None and node._forward_stack is not None and grad.isnan().any():
+        if grad is not None and grad.isnan().any():
             raise RuntimeError(
                 f"Function '{type(node).__name__}' returned nan values in its {index}th output."
             )

@@ -146,7 +146,7 @@ class BackwardPass:
         needs = [child in self.to_reach for child, _ in node._edges]
         try:
             results = checks.fit_to_inputs(node, node._backward(grads, needs), needs)
-            if settings.check_nan:
+            if settings.check_nan and node is not self.root:
                 checks.refuse_nan(node, results)
         except Exception as error:
             checks.point_at_forward(node, error)

@@ -107,7 +107,7 @@ class FormulaNode(Node):
             else:
                 edges.append(NO_EDGE)
                 wanted += (False,)
-        if True not in wanted:
+        if True not in wanted or state.inference:
             return None
 
         plan = derivatives.plans.get(wanted) or derivatives.plans.setdefault(
@@ -128,7 +128,7 @@ class FormulaNode(Node):
                 saved[name] = _SavedList(_each_tensor(SavedTensor, value))
                 node._holds_tensors = True
             else:
-                saved[name] = value
+                saved[name] = tuple(value) if isinstance(value, list) else value
                 node._holds_tensors |= parameter.annotation == "Operand"  # torch makes such a number a tensor
         return node
 

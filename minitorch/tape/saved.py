@@ -24,7 +24,7 @@ class SavedTensor:
     would hold the tensor and the tensor the node, and only the garbage collector could free them.
     """
 
-    __slots__ = ("value", "version", "output_nr", "edge", "unpack_hook")
+    __slots__ = ("value", "version", "output_nr", "edge", "had_history", "unpack_hook")
 
     def __init__(self, tensor: Tensor, is_output: bool = False) -> None:
         if tensor._counter is INFERENCE:
@@ -35,6 +35,7 @@ class SavedTensor:
         self.version = tensor._counter.value
         self.output_nr = tensor._output_nr if is_output else None
         self.value: Any = twin(tensor) if is_output else tensor
+        self.had_history = tensor._grad_fn is not None
         self.unpack_hook = None
         if state.saved_tensors_hooks is not None:
             pack, self.unpack_hook = state.saved_tensors_hooks
@@ -49,7 +50,11 @@ class SavedTensor:
             tensor = self.unpack_hook(self.value)
         else:
             self.check_version(owner)
-        if not with_history or (self.output_nr is None and self.unpack_hook is None):
+        if not with_history:
+            return tensor
+        if self.output_nr is None and self.unpack_hook is None:
+            if self.had_history and tensor._grad_fn is None:
+                raise RuntimeError("a saved tensor has been detached in-place; use detach(), not detach_()")
             return tensor
         tensor = twin(tensor)
         tensor._grad_fn, tensor._output_nr = self.edge if self.output_nr is None else (owner, self.output_nr)

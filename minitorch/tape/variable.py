@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
 from minitorch.core.state import state, using
@@ -57,6 +57,16 @@ def set_grad(tensor: Tensor, grad: Tensor | None) -> None:
                 f"an assigned grad must have its tensor's type, device and size {wanted}, not {given}"
             )
     tensor._grad = grad
+
+
+def clear_grads(tensors: Iterable[Tensor], set_to_none: bool) -> None:
+    """What `zero_grad` does, in a module or an optimizer."""
+    for tensor in tensors:
+        if set_to_none:
+            tensor._grad = None
+        elif tensor._grad is not None:
+            history.move_history(tensor._grad, None, 0)
+            detach(tensor._grad).zero_()
 
 
 def detach(input: Tensor) -> Tensor:

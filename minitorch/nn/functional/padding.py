@@ -17,7 +17,7 @@ from minitorch.nn.functional._spatial import check_input, check_tensor, format_o
 from minitorch.nn.functional._taps import Taps
 from minitorch.nn.functional._windows import Ints
 from minitorch.ops.autocasting import autocasts
-from minitorch.ops.conversion import as_element
+from minitorch.ops.numbers import as_element
 
 __all__ = ["pad"]
 

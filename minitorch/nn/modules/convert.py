@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 import minitorch
 from minitorch import Tensor
+from minitorch.core.dtypes import as_dtype
 from minitorch.nn.parameter import Device, DType, is_lazy
 
 if TYPE_CHECKING:
@@ -52,8 +53,8 @@ def to(
     """Move to a device, a floating-point dtype, or those of a tensor. Integer buffers keep their dtype."""
     if isinstance(device, Tensor):
         dtype, device = device.dtype, device.device
-    elif isinstance(device, minitorch.dtype):
-        device, dtype = None, device
+    elif isinstance(device, (minitorch.dtype, type)):
+        device, dtype = None, as_dtype(device)
     if dtype is not None and not dtype.is_floating_point:
         raise TypeError(
             f"Module.to takes only floating point dtypes, since weights need gradients: got {dtype}."

@@ -25,6 +25,7 @@ from minitorch.nn.modules.hooks import register_module_forward_hook as register_
 from minitorch.nn.modules.hooks import register_module_forward_pre_hook as register_module_forward_pre_hook
 from minitorch.nn.modules.state import _IncompatibleKeys as _IncompatibleKeys
 from minitorch.nn.parameter import Buffer, Parameter
+from minitorch.tape.variable import clear_grads
 
 __all__ = ["Module"]
 
@@ -150,7 +151,7 @@ class Module:
         if name not in members:
             if replace and (name in vars(self) or any(name in vars(self)[other] for other in _REGISTRIES)):
                 Module.__delattr__(self, name)
-            if hasattr(self, name):
+            if hasattr(self, name) and not (replace and kind is Module):
                 raise KeyError(f"attribute '{name}' already exists. Choose another name, or delete it first.")
         members[name] = value
 
@@ -288,11 +289,7 @@ class Module:
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         """Forget the gradients, which `backward` would otherwise add to."""
-        for parameter in self.parameters():
-            if set_to_none:
-                parameter.grad = None
-            elif parameter.grad is not None:
-                parameter.grad = parameter.grad.detach().zero_()
+        clear_grads(self.parameters(), set_to_none)
 
     # Printing
 

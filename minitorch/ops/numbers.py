@@ -1,0 +1,58 @@
+"""Numbers as the arguments of ops, like PyTorch's `c10::Scalar`: one that does not fit its dtype is refused."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from minitorch.core import backend, dtypes
+from minitorch.core.promotion import Number, Operand, number_dtype, result_type
+from minitorch.core.tensor_base import is_tensor
+from minitorch.ops.limits import finfo
+
+
+def as_number(value: Any) -> Number:
+    """An argument that must be a number. A 0-d tensor will do, unless it expects a gradient."""
+    if is_tensor(value):
+        if value.ndim or value.requires_grad:
+            raise TypeError("expected a number, or a 0-d tensor that does not require grad; use .item()")
+        value = value.item()
+    number_dtype(value)  # refuses anything else
+    number: Number = value
+    return number
+
+
+def as_element(value: Number, dtype: dtypes.dtype) -> Any:
+    """A number as a NumPy scalar of a dtype, which must be able to hold it."""
+    value = as_number(value)
+    if dtype.is_floating_point:
+        fits = abs(float(value)) <= finfo(dtype).max or not math.isfinite(value)
+    elif dtype is dtypes.bool_:
+        fits = True
+    else:  # as in C, a negative number may wrap into an unsigned type
+        largest = np.iinfo(dtype.numpy).max
+        fits = -largest - dtype.is_signed <= value <= largest
+    if not fits:
+        raise RuntimeError(
+            f"value {value} cannot be converted to type {dtype} without overflow; "
+            "finfo(dtype) and iinfo(dtype) give the limits"
+        )
+    return backend.cast(np.array(value), dtype)[()]
+
+
+def saturated(value: Any, dtype: dtypes.dtype) -> Any:
+    """Where torch makes a lone half-precision element of a number, too large a one becomes infinite."""
+    if dtype not in dtypes.HALF_PRECISION or is_tensor(value):
+        return value
+    with np.errstate(over="ignore"):
+        return float(backend.cast(np.array(as_number(value)), dtype))
+
+
+def check_numbers(*operands: Operand | None) -> None:
+    """Refuse the numbers among an op's operands that its dtype cannot hold, so that none wraps silently."""
+    present = [each for each in operands if each is not None]
+    for each in present:
+        if not is_tensor(each):
+            as_element(each, result_type(*present))  # type: ignore[arg-type]  # it is a number
