@@ -12,10 +12,13 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
+from minitorch.core.backend import Array
+
 Piece = TypeVar("Piece")
 Result = TypeVar("Result")
 
 _MAX_THREADS = 8  # with more, they mostly queue for the interpreter's lock
+_CHUNK = 1 << 16  # elements
 _cores_taken = threading.Lock()
 
 
@@ -46,3 +49,17 @@ def in_shares(work: Callable[[Sequence[Piece]], Result], pieces: Sequence[Piece]
                 futures = [pool.submit(contextvars.copy_context().run, work, share) for share in others]
                 return [work(own), *(future.result() for future in futures)]
     return [work(pieces)]
+
+
+def in_chunks(kernel: Callable[..., object], *arrays: Array) -> None:
+    """Run an elementwise `kernel(*arrays)` of many passes on pieces that stay in the cache between passes.
+
+    The arrays have one shape, and the kernel writes its results into some of them. Threads do not pay here:
+    each pass is so short that they would spend it handing over the interpreter's lock.
+    """
+    if arrays[0].size <= _CHUNK or not all(array.flags.c_contiguous for array in arrays):
+        kernel(*arrays)
+        return
+    flat = [array.reshape(-1) for array in arrays]
+    for start in range(0, flat[0].size, _CHUNK):
+        kernel(*(array[start : start + _CHUNK] for array in flat))

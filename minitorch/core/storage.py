@@ -86,7 +86,7 @@ class _Cells:
 class UntypedStorage(_Cells):
     """A run of bytes on one device, made from a number of bytes or from their values."""
 
-    __slots__ = ("device", "_memory", "_resizable", "_pinned", "__weakref__")
+    __slots__ = ("device", "_memory", "_resizable", "_pinned", "_has_shrunk", "__weakref__")
     dtype = dtypes.uint8
 
     def __init__(self, source: int | Sequence[int] = 0, *, device: DeviceLike | None = None) -> None:
@@ -94,14 +94,14 @@ class UntypedStorage(_Cells):
         values = np.zeros(source, np.uint8) if isinstance(source, int) else np.array(list(source), np.uint8)
         self._memory: Array = backend.transfer(values, self.device)
         self._resizable = True  # not if the memory is borrowed, from NumPy say
-        self._pinned = False
+        self._pinned = self._has_shrunk = False
 
     @staticmethod
     def _holding(memory: Array, where: device, resizable: bool = True) -> UntypedStorage:
         """A storage over the bytes of a row-major array, whose own shape and dtype no longer matter."""
         storage = object.__new__(UntypedStorage)
         storage._memory, storage.device, storage._resizable = memory, where, resizable
-        storage._pinned = False
+        storage._pinned = storage._has_shrunk = False
         return storage
 
     def untyped(self) -> UntypedStorage:
@@ -112,6 +112,7 @@ class UntypedStorage(_Cells):
         if not self._resizable:
             raise RuntimeError("Trying to resize storage that is not resizable; clone() the tensor first")
         memory = backend.empty((size,), dtypes.uint8.numpy, self.device)
+        self._has_shrunk |= size < self.nbytes()  # so tensors over it may now reach too far
         kept = min(size, self.nbytes())
         memory[:kept] = self._cells()[:kept]
         self._memory = memory

@@ -63,11 +63,13 @@ def memory_order(strides: Shape) -> list[int]:
     return sorted(range(len(strides)), key=lambda dim: -strides[dim])
 
 
+@lru_cache(maxsize=4096)
 def is_dense(shape: Shape, strides: Shape) -> bool:
     """Whether some permutation of the dimensions is contiguous: no gaps, and no cell reached twice."""
     return same_layout(shape, strides, dense_strides(shape, memory_order(strides)))
 
 
+@lru_cache(maxsize=4096)
 def extent(shape: Shape, strides: Shape) -> int:
     """How many cells lie between the first element and the last, both included; 0 with no elements."""
     return 0 if 0 in shape else 1 + sum((size - 1) * stride for size, stride in zip(shape, strides))
@@ -103,6 +105,11 @@ def broadcast_shapes(*shapes: Shape) -> Shape:
     return tuple(result)
 
 
+def broadcasts_to(shape: Shape, target: Shape) -> bool:
+    """Whether `shape` can be stretched to `target`."""
+    return len(shape) <= len(target) and all(a in (1, b) for a, b in zip(reversed(shape), reversed(target)))
+
+
 def broadcast_strides(shape: Shape, strides: Shape, target: Shape) -> Shape:
     """Strides that show a tensor in a shape that it broadcasts to: 0 wherever it is new or stretched."""
     new = len(target) - len(shape)
@@ -110,6 +117,7 @@ def broadcast_strides(shape: Shape, strides: Shape, target: Shape) -> Shape:
     return (0,) * new + tuple(kept)
 
 
+@lru_cache(maxsize=4096)
 def infer_size(shape: Shape, numel: int) -> Shape:
     """Replace the -1 in a shape by the size that gives `numel` elements."""
     known = math.prod(size for size in shape if size != -1)
@@ -123,6 +131,7 @@ def infer_size(shape: Shape, numel: int) -> Shape:
     return filled
 
 
+@lru_cache(maxsize=4096)
 def view_strides(shape: Shape, strides: Shape, new_shape: Shape) -> Shape | None:
     """Strides that show the same elements, in the same order, in a new shape. None if there are none.
 

@@ -94,7 +94,8 @@ class TensorBase:
         """This tensor's window on its storage, as a NumPy or CuPy array. Writing to it writes there."""
         memory = self._storage._memory
         if self._window_memory is not memory:  # first use, or the storage has been resized
-            check_bounds(self._storage, self._dtype, self._geometry)
+            if self._storage._has_shrunk:
+                check_bounds(self._storage, self._dtype, self._geometry)
             self._window = backend.window(memory, self._dtype, self._shape, self._strides, self._offset)
             self._window_memory = memory
         return self._window

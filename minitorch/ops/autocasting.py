@@ -13,7 +13,7 @@ from typing import Any, Literal, cast
 from minitorch.core import dtypes
 from minitorch.core.state import state, using
 from minitorch.core.tensor_base import TensorBase
-from minitorch.dispatch import F
+from minitorch.dispatch import F, flattened
 
 # "lower" is for products, which are fast and safe in half precision; "float32" for ops that need the
 # range; "widest" for ops whose arguments must agree.
@@ -29,7 +29,7 @@ def autocasts(*, cpu: Policy | None = None, cuda: Policy | None = None) -> Calla
         def call(*args: Any, **kwargs: Any) -> Any:
             if not state.autocast:
                 return function(*args, **kwargs)
-            tensors = [each for each in _flattened([*args, *kwargs.values()]) if _is_eligible(each)]
+            tensors = [each for each in flattened([*args, *kwargs.values()]) if _is_eligible(each)]
             kind = "cuda" if any(each.is_cuda for each in tensors) else "cpu"
             explicit = kwargs.get("out") is not None or kwargs.get("dtype") is not None
             if kind not in state.autocast or policies[kind] is None or explicit:
@@ -54,14 +54,6 @@ def _is_eligible(value: object) -> bool:
         isinstance(value, TensorBase)
         and value._dtype.is_floating_point
         and value._dtype is not dtypes.float64
-    )
-
-
-def _flattened(values: Any) -> list[Any]:
-    return (
-        [leaf for each in values for leaf in _flattened(each)]
-        if isinstance(values, (list, tuple))
-        else [values]
     )
 
 

@@ -47,10 +47,14 @@ def _normalized(input: Tensor, dims: Shape, logarithm: bool) -> Tensor:
     if _can_fuse(input, dims):
         return wrap(softmax_cuda.along_rows("forward", input._array, logarithm=logarithm), input._dtype)
     xp, x = backend.namespace(input._device), backend.widened(input._array)
-    shifted = x - x.max(dims, keepdims=True) if x.size else x
+    shifted = x - x.max(dims, keepdims=True) if x.size else x.copy()
     weights = xp.exp(shifted)
     totals = _row_totals(weights, dims)
-    return wrap(shifted - xp.log(totals) if logarithm else weights / totals, input._dtype)
+    if logarithm:
+        shifted -= xp.log(totals)
+        return wrap(shifted, input._dtype)
+    weights /= totals
+    return wrap(weights, input._dtype)
 
 
 @primitive()

@@ -7,6 +7,8 @@ import itertools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from minitorch.core import backend, destination, dtypes
 from minitorch.core.memory_formats import contiguous_format, format_strides, preserve_format, suggested_format
 from minitorch.core.promotion import can_cast, promote_types
@@ -170,8 +172,9 @@ def repeat_interleave(
     if min(counts, default=0) < 0:
         raise RuntimeError("repeats can not be negative")
     if isinstance(repeats, TensorBase):
-        indices = [index for index, times in enumerate(counts) for _ in range(times)]
-        result = input.index_select(dim, input.new_tensor(indices, dtype=dtypes.int64))
+        result = input.index_select(
+            dim, wrap(np.repeat(np.arange(size), np.array(counts, int)), dtypes.int64).to(input.device)
+        )
     else:
         copies = input.unsqueeze(dim + 1).expand(replaced(input._shape, dim, size, repeats))
         result = copies.clone(memory_format=contiguous_format).flatten(dim, dim + 1)

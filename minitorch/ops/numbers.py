@@ -1,4 +1,4 @@
-"""Numbers as the arguments of ops, like PyTorch's `c10::Scalar`: one that does not fit its dtype is refused."""
+"""Numbers as arguments, like PyTorch's `c10::Scalar`: one that does not fit its dtype is refused."""
 
 from __future__ import annotations
 

@@ -10,6 +10,7 @@ import numpy as np
 from minitorch.core import backend, dtypes
 from minitorch.core.backend import Array, Namespace
 from minitorch.core.elementwise import elementwise
+from minitorch.core.state import settings
 from minitorch.dispatch import Out, primitive
 from minitorch.ops.autocasting import autocasts
 from minitorch.ops.conversion import no_gradient
@@ -240,6 +241,8 @@ def _relu_backward(grad_output: Tensor, y: Tensor) -> Tensor:
 @primitive(input=lambda grad, result: _relu_backward(grad, result))
 def relu(input: Tensor, *, out: Out = None) -> Tensor:
     """`max(input, 0)`."""
+    if out is None and input.is_cpu and input.is_floating_point() and not settings.plain_kernels:
+        return elementwise(lambda xp, x: x.clip(0, math.inf), input)  # in NumPy, twice as fast
     return elementwise("maximum", _numeric(input, "relu", RuntimeError), 0, out=out)
 
 

@@ -11,14 +11,13 @@ from typing import TYPE_CHECKING
 from minitorch.core import backend, destination, dtypes
 from minitorch.core.backend import Array
 from minitorch.core.promotion import Number
-from minitorch.core.strides import Geometry, broadcast_shapes
+from minitorch.core.strides import Geometry, broadcast_shapes, broadcasts_to
 from minitorch.core.tensor_base import TensorBase, wrap
 from minitorch.dispatch import Out, composite, primitive
 from minitorch.ops.arithmetic import mul, scaled
 from minitorch.ops.autocasting import autocasts
 from minitorch.ops.conversion import deliver
 from minitorch.ops.views import unsafe_view
-from minitorch.tape.checks import broadcasts_to
 
 if TYPE_CHECKING:
     from minitorch._tensor import Tensor

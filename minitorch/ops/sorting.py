@@ -6,6 +6,7 @@ NaN sorts after everything, and ties keep their order.
 from __future__ import annotations
 
 import math
+import operator
 from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
@@ -82,7 +83,7 @@ def topk(
         raise RuntimeError(
             f"selected index k out of range: {k}, along dimension {dim} of {list(input.shape)}"
         )
-    return named(return_types.topk, _topk(input, int(k), dim, largest), out)
+    return named(return_types.topk, _topk(input, operator.index(k), dim, largest), out)
 
 
 def _lower_middle(input: Tensor, dim: int, keepdim: bool) -> tuple[Tensor, Tensor]:

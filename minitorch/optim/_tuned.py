@@ -13,6 +13,8 @@ import numpy as np
 
 import minitorch
 from minitorch import Tensor
+from minitorch.core.backend import Array
+from minitorch.core.parallel import in_chunks
 from minitorch.core.state import settings
 from minitorch.dispatch import primitive
 from minitorch.optim import _cuda_kernels
@@ -47,16 +49,19 @@ def tuned_sgd_update(
         kernel(g, lr, momentum, 1 - dampening, weight_decay, bool(nesterov), bool(maximize), *written)
         return
 
-    scratch = np.empty_like(p)
-    if maximize:
-        g = -g
-    if weight_decay:
-        g = np.add(g, np.multiply(p, weight_decay, out=scratch), out=scratch)
-    if v is not None:
-        v *= momentum
-        v += (1 - dampening) * g if dampening else g
-        g = np.add(g, momentum * v, out=scratch) if nesterov else v
-    p -= np.multiply(g, lr, out=scratch)
+    def update(p: Array, g: Array, v: Array = None) -> None:
+        scratch = np.empty_like(p)
+        if maximize:
+            g = -g
+        if weight_decay:
+            g = np.add(g, np.multiply(p, weight_decay, out=scratch), out=scratch)
+        if v is not None:
+            v *= momentum
+            v += (1 - dampening) * g if dampening else g
+            g = np.add(g, momentum * v, out=scratch) if nesterov else v
+        p -= np.multiply(g, lr, out=scratch)
+
+    in_chunks(update, p, g, *([] if v is None else [v]))
 
 
 @primitive(mutates=("param", "exp_avg", "exp_avg_sq", "max_exp_avg_sq", "step"))
@@ -92,26 +97,29 @@ def tuned_adam_update(
         )
         return
 
-    scratch = np.empty_like(p)
-    if maximize:
-        g = -g
-    if penalty:
-        g = np.add(g, np.multiply(p, penalty, out=scratch), out=scratch)
-    if shrink != 1:
-        p *= shrink
+    def update(p: Array, g: Array, m: Array, v: Array, largest: Array = None) -> None:
+        scratch = np.empty_like(p)
+        if maximize:
+            g = -g
+        if penalty:
+            g = np.add(g, np.multiply(p, penalty, out=scratch), out=scratch)
+        if shrink != 1:
+            p *= shrink
 
-    np.multiply(g, 1 - beta1, out=scratch)
-    m *= beta1
-    m += scratch
-    np.square(scratch, out=scratch)  # g may be gone, so its square is recovered from (1 - beta1) * g
-    scratch *= (1 - beta2) / (1 - beta1) ** 2
-    v *= beta2
-    v += scratch
-    if largest is not None:
-        v = np.maximum(largest, v, out=largest)
+        np.multiply(g, 1 - beta1, out=scratch)
+        m *= beta1
+        m += scratch
+        np.square(scratch, out=scratch)  # g may be gone, so its square is recovered from (1 - beta1) * g
+        scratch *= (1 - beta2) / (1 - beta1) ** 2
+        v *= beta2
+        v += scratch
+        if largest is not None:
+            v = np.maximum(largest, v, out=largest)
 
-    np.sqrt(v, out=scratch)
-    scratch += eps
-    np.divide(m, scratch, out=scratch)
-    scratch *= step_size
-    p -= scratch
+        np.sqrt(v, out=scratch)
+        scratch += eps
+        np.divide(m, scratch, out=scratch)
+        scratch *= step_size
+        p -= scratch
+
+    in_chunks(update, p, g, m, v, *([] if largest is None else [largest]))

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from minitorch.core.size import Shape
+from minitorch.core.strides import broadcasts_to
 from minitorch.core.tensor_base import is_tensor
 from minitorch.tape.node import Grads, Node
 
@@ -39,11 +40,6 @@ def _invalid(node: Node, index: int, got: str, expected: str) -> RuntimeError:
         f"Function {type(node).__name__} returned an invalid gradient at index {index}: it has {got}, "
         f"but that input had {expected}"
     )
-
-
-def broadcasts_to(shape: Shape, target: Shape) -> bool:
-    """Whether `shape` can be stretched to `target`."""
-    return len(shape) <= len(target) and all(a in (1, b) for a, b in zip(reversed(shape), reversed(target)))
 
 
 def unbroadcast(grad: Tensor, shape: Shape) -> Tensor:

@@ -144,6 +144,8 @@ class FormulaNode(Node):
     def _unpack(self, with_history: bool) -> dict[str, Any]:
         if self._saved is None:
             raise already_freed(self)
+        if not self._holds_tensors:
+            return self._saved
         values = {}
         for name, value in self._saved.items():
             values[name] = value.unpack(self, with_history) if type(value) in _PACKED else value
@@ -154,8 +156,7 @@ class FormulaNode(Node):
         if grads[0] is None and all(grad is None for grad in grads):
             return [None] * len(needs)
         if joint := self._derivatives.joint:
-            values["needs"] = tuple(needs)
-            return list(joint.apply(grads, values))
+            return list(joint.apply(grads, values | {"needs": tuple(needs)}))
         results = []
         for formula, needed in zip(self._derivatives.formulas.values(), needs):
             results.append(formula.apply(grads, values) if needed else None)

@@ -6,7 +6,7 @@ The plain definition comes first. The tuned kernels compute the same in fewer an
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ import minitorch
 from minitorch import Tensor
 from minitorch.core import backend
 from minitorch.core.memory_formats import format_strides, preserve_format
+from minitorch.core.parallel import in_chunks
 from minitorch.core.state import settings
 from minitorch.core.tensor_base import wrap
 from minitorch.dispatch import primitive
@@ -35,8 +36,6 @@ FIT = (
     -2.645325515e-7,
     3.512554636e-9,
 )
-
-CHUNK = 1 << 16  # elements: few enough to stay in the processor's cache from one pass to the next
 
 
 def gelu(input: Tensor, *, approximate: str = "none") -> Tensor:
@@ -70,12 +69,6 @@ def _gelu_grad(grad: Tensor, input: Tensor, cdf: Tensor, approximate: str) -> Te
     return grad * (cdf + input * density)
 
 
-def _chunks(*arrays: Any) -> Iterator[list[Any]]:
-    flat = [array.reshape(-1) for array in arrays]
-    for start in range(0, flat[0].size, CHUNK):
-        yield [array[start : start + CHUNK] for array in flat]
-
-
 @primitive(outputs=("result", "cdf"), input=_gelu_grad)
 def _gelu(input: Tensor, approximate: str) -> tuple[Tensor, Tensor]:
     """Also returns the cdf, which saves the CPU most of backward's work. A GPU would rather recompute it."""
@@ -89,8 +82,7 @@ def _gelu(input: Tensor, approximate: str) -> tuple[Tensor, Tensor]:
 
         np.multiply(x, ndtr(x, out=cdf), out=result)
     else:
-        for chunks in _chunks(x, result, cdf):
-            _sigmoid_of_polynomial(TANH if approximate == "tanh" else FIT, *chunks)
+        in_chunks(partial(_sigmoid_of_polynomial, TANH if approximate == "tanh" else FIT), x, result, cdf)
     return wrap(result, input.dtype, strides), wrap(cdf)
 
 
@@ -114,7 +106,8 @@ def _gelu_backward(grad: Tensor, input: Tensor, cdf: Tensor, approximate: str) -
     if input.is_cuda:
         return wrap(cuda_kernels.gelu_backward(approximate)(*arrays), input.dtype)
     result = np.empty_like(cdf._array)
-    for upstream, x, probability, slope in _chunks(*arrays, cdf._array, result):
+
+    def kernel(upstream: Any, x: Any, probability: Any, slope: Any) -> None:
         np.multiply(x, x, out=slope)
         if approximate == "tanh":
             slope *= 3 * TANH[1]
@@ -128,4 +121,6 @@ def _gelu_backward(grad: Tensor, input: Tensor, cdf: Tensor, approximate: str) -
         slope *= x
         slope += probability
         slope *= upstream
+
+    in_chunks(kernel, *arrays, cdf._array, result)
     return wrap(result, input.dtype)

@@ -36,11 +36,13 @@ def forward(
     h, c = h.copy(), c.copy()
     output = xp.empty((len(from_input), h.shape[1]), h.dtype)
     gates, history = xp.empty((4, *output.shape), h.dtype), xp.empty((3, *output.shape), h.dtype)
-    # BLAS is faster on a contiguous matrix, which repays the copy after a few steps.
-    weight = weight_hh.T.copy() if len(batch_sizes) > 2 else weight_hh.T
+    # On the CPU, four small products beat one: BLAS does them without repacking the weight at every step.
+    weight = _gate_weights(weight_hh).swapaxes(1, 2) if xp is np else weight_hh.T
+    weight = weight.copy() if len(batch_sizes) > 2 else weight  # contiguous, which pays after a few steps
     from_input = _by_gate(from_input)
     for rows, running in _steps(batch_sizes, reverse):
-        contributions = from_input[:, rows], _by_gate(matmul(h[running], weight))
+        from_state = matmul(h[running], weight)
+        contributions = from_input[:, rows], from_state if xp is np else _by_gate(from_state)
         step(*contributions, h[running], c[running], gates[:, rows], history[:, rows], output[rows])
     return output, h, c, gates, history
 
@@ -63,13 +65,21 @@ def backward(
     for rows, running in _steps(batch_sizes, not reverse):
         grads = grad_output[rows], grad_h[running], grad_c[running], _by_gate(grad_gates[rows])
         step(gates[:, rows], history[:, rows], *grads)
-        grad_h[running] = matmul(grad_gates[rows], weight_hh)
+        if xp is np:
+            matmul(_by_gate(grad_gates[rows]), _gate_weights(weight_hh)).sum(0, out=grad_h[running])
+        else:
+            grad_h[running] = matmul(grad_gates[rows], weight_hh)
     return grad_gates, grad_h, grad_c
 
 
 def _by_gate(rows: Array) -> Array:
     """A (4, rows, hidden) view: the input, forget, candidate and output gates."""
     return rows.reshape(len(rows), 4, -1).swapaxes(0, 1)
+
+
+def _gate_weights(weight_hh: Array) -> Array:
+    """A (4, hidden, hidden) view."""
+    return weight_hh.reshape(4, -1, weight_hh.shape[1])
 
 
 def _step(
