@@ -172,9 +172,8 @@ def repeat_interleave(
     if min(counts, default=0) < 0:
         raise RuntimeError("repeats can not be negative")
     if isinstance(repeats, TensorBase):
-        result = input.index_select(
-            dim, wrap(np.repeat(np.arange(size), np.array(counts, int)), dtypes.int64).to(input.device)
-        )
+        indices = wrap(np.repeat(np.arange(size), np.array(counts, int)), dtypes.int64)
+        result = input.index_select(dim, indices.to(input.device))
     else:
         copies = input.unsqueeze(dim + 1).expand(replaced(input._shape, dim, size, repeats))
         result = copies.clone(memory_format=contiguous_format).flatten(dim, dim + 1)
