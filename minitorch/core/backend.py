@@ -250,29 +250,45 @@ def add_at(array: Array, index: Any, values: Array) -> None:
 
 # Note [Late checks]
 # To raise at once for a bad index on the GPU, the CPU would have to wait for the answer at every step.
-# Like torch, we leave the answer on the GPU and look when the program next waits anyway. The kernel that
-# follows a failed check stays inside its array, because CuPy wraps indices into range.
-_unread_checks: dict[tuple[int, str], Array] = {}
+# Instead a failing check writes its message's number into pinned memory, which the CPU can read for free.
+# We look after each check and after each wait, so as in torch an error comes at the next wait at the latest.
+# The kernel that follows a failed check stays inside its array, because CuPy wraps indices into range.
+_message_numbers: dict[str, int] = {}
+
+
+@cache
+def _failed_check() -> Array:
+    """One number that both the CPU and the GPUs can reach: 0, or that of a message."""
+    report = empty_pinned(4).view(np.int32)
+    report[0] = 0
+    return report
+
+
+@cache
+def _check_kernel() -> Any:
+    code = "if (!holds) *(int*)report = number"
+    return cupy().ElementwiseKernel(
+        "bool holds, uint64 report, int32 number", "", code, "require", no_return=True
+    )
 
 
 def require(holds: Array, error: type[Exception], message: str) -> None:
-    """Raise unless every element of `holds` is true: at once on the CPU, later on a GPU."""
+    """Raise unless every element of `holds` is true: at once on the CPU, maybe later on a GPU."""
     if isinstance(holds, (np.ndarray, np.generic)):
         if not holds.all():
             raise error(message)
         return
-    key = (holds.device.id, message)
-    verdict = holds.all() if holds.ndim else holds
-    _unread_checks[key] = _unread_checks[key] & verdict if key in _unread_checks else verdict
+    number = _message_numbers.setdefault(message, len(_message_numbers) + 1)
+    _check_kernel()(holds, np.uint64(address(_failed_check())), np.int32(number))
+    raise_failed_checks()
 
 
 def raise_failed_checks() -> None:
-    """Read the checks that were left on the GPU. See Note [Late checks]."""
-    unread = list(_unread_checks.items())
-    _unread_checks.clear()
-    for (_, message), verdict in unread:
-        if not verdict.get():
-            raise DeviceAssertionError(
-                f"CUDA error: device-side assert triggered: {message}. The GPU reports errors late, so the "
-                "fault is in an earlier call; run on the CPU to see which."
-            )
+    """Raise if a check has failed on a GPU by now. See Note [Late checks]."""
+    if _message_numbers and (number := int(_failed_check()[0])):
+        cupy().cuda.Device().synchronize()  # so that the same kernel does not report again
+        _failed_check()[0] = 0
+        raise DeviceAssertionError(
+            f"CUDA error: device-side assert triggered: {list(_message_numbers)[number - 1]}. The GPU reports "
+            "errors late, so the fault may be in an earlier call; run on the CPU to see which."
+        )

@@ -235,6 +235,16 @@ def getitem(input: Tensor, index: Any) -> Tensor:
     return views.whole(input) if view is input else view
 
 
+def _lone_mask(view: Tensor, advanced: Indices) -> Tensor | None:
+    """If the only index is a mask that fits, that mask, ready to broadcast against the view."""
+    *before, mask = advanced
+    if mask is None or mask._dtype is not dtypes.bool_ or any(each is not None for each in before):
+        return None
+    rest = view._shape[len(before) :]
+    fits = rest[: mask.ndim] == mask._shape
+    return mask.to(view.device).reshape(mask._shape + (1,) * (len(rest) - mask.ndim)) if fits else None
+
+
 def setitem(input: Tensor, index: Any, value: Any) -> None:
     """`input[index] = value`."""
     if not isinstance(value, (TensorBase, *NUMBER_TYPES)):
@@ -247,13 +257,7 @@ def setitem(input: Tensor, index: Any, value: Any) -> None:
             source = source[0]
     if not advanced:
         view.copy_(source)
-    elif (
-        len(advanced) == 1
-        and (mask := advanced[0]) is not None
-        and mask._dtype is dtypes.bool_
-        and not getattr(source, "ndim", 0)
-        and mask._shape == view._shape
-    ):
-        view.masked_fill_(mask.to(view.device), source)  # needs no count of the mask, so a GPU need not wait
+    elif not getattr(source, "ndim", 0) and (mask := _lone_mask(view, advanced)) is not None:
+        view.masked_fill_(mask, source)  # needs no count of the mask, so a GPU need not wait
     else:
         index_put_(view, advanced, source if is_tensor(source) else view.new_full((), source))

@@ -262,3 +262,29 @@ known(
     ("device",),
     lambda m: m.label in ("result[1]", "result[0][1]") and m.actual == "another",
 )
+
+# Rare corners.
+known(
+    "nn.functional.pixel_shuffle nn.functional.pixel_unshuffle nn.PixelShuffle nn.PixelUnshuffle",
+    "Torch refuses five dimensions whose strides look channels-last.",
+    ("exception",),
+    torch_says("Unsupported memory format"),
+)
+known(
+    "index_put Tensor.__getitem__ Tensor.__setitem__",
+    "Each index is checked, even beside an empty one; torch returns first.",
+    ("exception",),
+    lambda m: has_empty_argument(m) and we_say("out of bounds")(m),
+)
+known(
+    "cat hstack vstack",
+    "With an empty part, torch leaves some strided out= unwritten.",
+    ("values",),
+    lambda m: has_out(m) and has_empty_argument(m) and has_strided_argument(m),
+)
+known(
+    "nn.functional.binary_cross_entropy_with_logits nn.BCEWithLogitsLoss",
+    "An unreduced loss has the layout of the input; torch's has that of the target.",
+    ("strides",),
+    has_strided_argument,
+)

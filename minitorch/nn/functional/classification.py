@@ -10,6 +10,7 @@ from typing import Any
 
 import minitorch
 from minitorch import Tensor
+from minitorch.nn.functional.checks import require_tensors, require_indices
 from minitorch.core import backend
 from minitorch.core.state import settings
 from minitorch.core.tensor_base import wrap
@@ -38,12 +39,13 @@ def cross_entropy(
     `input` is raw scores (logits). `target` is class numbers, or probabilities in the shape of `input`.
     `label_smoothing` is the share of each target that is spread evenly over all the classes.
     """
+    require_tensors("cross_entropy", input=input, target=target)
     reduction = checked_reduction(size_average, reduce, reduction)
     if label_smoothing > 1:
         raise RuntimeError(f"label_smoothing must be between 0.0 and 1.0, but it is {label_smoothing}")
     dim = 1 if input.ndim > 1 else 0
     log_probs, classes = input.log_softmax(dim), input.size(dim)
-    soft_targets = target.shape == input.shape and (input.ndim > 1 or target.is_floating_point())
+    soft_targets = target.shape == input.shape and (input.shape != (1,) or target.is_floating_point())
     if soft_targets:
         if not target.is_floating_point():
             raise RuntimeError(
@@ -80,6 +82,7 @@ def nll_loss(
 
     Each target counts as much as its class's `weight`, and not at all if it equals `ignore_index`.
     """
+    require_tensors("nll_loss", input=input, target=target)
     reduction = checked_reduction(size_average, reduce, reduction)
     return _checked_nll_loss(input, target, weight, ignore_index, reduction)[0]
 
@@ -149,15 +152,16 @@ def _picks(target: Tensor, weight: Any, shape: tuple[int, int, int], ignored: in
     xp, labels = backend.namespace(target.device), target._array.reshape(shape[0], shape[2])
     counted = labels != ignored
     labels = xp.where(counted, labels, 0)
-    backend.require((labels >= 0) & (labels < shape[1]), IndexError, _out_of_bounds(shape[1]))
+    require_indices(labels, shape[1], _out_of_bounds(shape[1]))
     places = xp.arange(shape[0])[:, None], labels, xp.arange(shape[2])
     return counted, places, counted if weight is None else xp.where(counted, weight[labels], 0)
 
 
 def _out_of_bounds(classes: int) -> str:
     return (
-        f"Target is out of bounds: the input has scores for {classes} classes, so each target must be from 0 "
-        f"to {classes - 1}, or ignore_index. Do the labels start at 1, or has the last layer too few outputs?"
+        f"Target{{}} is out of bounds: the input has scores for {classes} classes, so each target must be "
+        f"from 0 to {classes - 1}, or ignore_index. Do the labels start at 1, or has the last layer too few "
+        "outputs?"
     )
 
 
@@ -182,7 +186,7 @@ def _nll_loss(
     w = None if weight is None else backend.widened(weight._array)
     if input.is_cuda and not settings.plain_kernels:
         loss, total_weight, in_range = cuda_kernels.nll_forward(x, target._array, w, ignore_index, reduction)
-        backend.require(in_range, IndexError, _out_of_bounds(shape[1]))
+        backend.require(in_range, IndexError, _out_of_bounds(shape[1]).format(""))
     else:
         counted, places, weights = _picks(target, w, shape, ignore_index)
         loss = xp.where(counted, -x[places] * weights, 0).reshape(target.shape)

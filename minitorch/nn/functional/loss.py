@@ -13,6 +13,7 @@ from typing import Any
 
 import minitorch
 from minitorch import Tensor
+from minitorch.nn.functional.checks import require_tensors
 from minitorch.core import backend
 from minitorch.core.elementwise import elementwise
 from minitorch.core.tensor_base import wrap
@@ -30,6 +31,8 @@ from minitorch.nn.functional.margin import (
 )
 from minitorch.nn.functional.reduction import checked_reduction, reduced
 from minitorch.ops.autocasting import autocasts
+
+_BCE_FLOOR = 9.999999960041972e-13  # 1e-12 in float32, which torch uses in every dtype
 
 __all__ = [
     "binary_cross_entropy", "binary_cross_entropy_with_logits", "cosine_embedding_loss", "cross_entropy",
@@ -96,6 +99,7 @@ def mse_loss(
     weight: Tensor | None = None,
 ) -> Tensor:
     """The squared error, `(input - target) ** 2`."""
+    require_tensors("mse_loss", input=input, target=target)
     _warn_of_broadcasting(input, target)
     reduction = checked_reduction(size_average, reduce, reduction)
     if weight is None:
@@ -113,6 +117,7 @@ def l1_loss(
     weight: Tensor | None = None,
 ) -> Tensor:
     """The absolute error, `|input - target|`."""
+    require_tensors("l1_loss", input=input, target=target)
     _warn_of_broadcasting(input, target)
     reduction = checked_reduction(size_average, reduce, reduction)
     errors = (input - target).abs()
@@ -144,6 +149,7 @@ def huber_loss(
     input: Tensor, target: Tensor, reduction: str = "mean", delta: float = 1.0, weight: Tensor | None = None
 ) -> Tensor:
     """Half the squared error up to `delta`, and a straight line beyond, so that outliers count for less."""
+    require_tensors("huber_loss", input=input, target=target)
     _warn_of_broadcasting(input, target)
     reduction = checked_reduction(None, None, reduction)
     if delta <= 0:
@@ -175,6 +181,7 @@ def smooth_l1_loss(
     beta: float = 1.0,
 ) -> Tensor:
     """The absolute error with its corner rounded within `beta` of zero: `huber_loss` divided by `beta`."""
+    require_tensors("smooth_l1_loss", input=input, target=target)
     _warn_of_broadcasting(input, target)
     reduction = checked_reduction(size_average, reduce, reduction)
     if beta < 0:
@@ -203,7 +210,7 @@ def _check_binary(name: str, input: Tensor, target: Tensor, **weights: Tensor | 
 
 @primitive(
     input=lambda grad, input, target, weight, reduction: _chain(
-        grad * weight, (input - target) / (input * (1 - input)).clamp(min=1e-12), reduction
+        grad * weight, (input - target) / (input * (1 - input)).clamp(min=_BCE_FLOOR), reduction
     ),
     target=lambda grad, input, weight, reduction: _chain(
         grad * weight, (1 - input).log() - input.log(), reduction
@@ -232,6 +239,7 @@ def binary_cross_entropy(
     reduction: str = "mean",
 ) -> Tensor:
     """`-target * log(input) - (1 - target) * log(1 - input)`, where `input` is the probability of yes."""
+    require_tensors("binary_cross_entropy", input=input, target=target)
     reduction = checked_reduction(size_average, reduce, reduction)
     _check_binary("binary_cross_entropy", input, target, weight=weight)
     if target.dtype != input.dtype:
@@ -273,6 +281,7 @@ def binary_cross_entropy_with_logits(
 
     `pos_weight` multiplies the loss of the answers that should be yes.
     """
+    require_tensors("binary_cross_entropy_with_logits", input=input, target=target)
     reduction = checked_reduction(size_average, reduce, reduction)
     _check_binary("binary_cross_entropy_with_logits", input, target, weight=weight, pos_weight=pos_weight)
     each, positive = (1 if w is None else w.to(target.dtype) for w in (weight, pos_weight))
@@ -292,6 +301,7 @@ def kl_div(
 
     `reduction="batchmean"` gives the Kullback-Leibler divergence, averaged over dimension 0.
     """
+    require_tensors("kl_div", input=input, target=target)
     if reduction == "batchmean":
         total = kl_div(input, target, size_average, reduce, "sum", log_target)
         return total / len(input) if input.ndim else total
@@ -324,6 +334,7 @@ def poisson_nll_loss(
 
     `full` adds the term that does not depend on the input, `log(target!)`, by Stirling's formula.
     """
+    require_tensors("poisson_nll_loss", input=input, target=target)
     reduction = checked_reduction(size_average, reduce, reduction)
     losses = input.exp() - target * input if log_input else input - target * (input + eps).log()
     if full:
@@ -341,6 +352,7 @@ def gaussian_nll_loss(
     reduction: str = "mean",
 ) -> Tensor:
     """Minus the log-likelihood of `target` under normal distributions of mean `input` and variance `var`."""
+    require_tensors("gaussian_nll_loss", input=input, target=target)
     reduction = checked_reduction(None, None, reduction)
     var = var if isinstance(var, Tensor) else minitorch.full_like(input, var)
     backend.require(~(var._array < 0), ValueError, "var has negative entries, which a variance cannot")
