@@ -121,6 +121,22 @@ def leak(args):
         print(f"{name:8} {early:7.1f} MB {late:7.1f} MB", flush=True)
 
 
+def launches(args):
+    from cuda_sim import counters  # a simulated GPU counts what a real one does not tell
+
+    print("in one step: kernel launches, copies to the host, waits")
+    for name in args.names:
+        _, step = build("minitorch", name, "cuda", 1)
+        step()
+        before = counters.copy()
+        step()
+        used = counters - before
+        print(
+            f"{name:8} {used['launches']:6} {used['device_to_host']:3} {used['synchronizations']:3}",
+            flush=True,
+        )
+
+
 def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
@@ -133,6 +149,9 @@ def main():
     parser.add_argument("--steps", type=int, default=1000, help="for --leak")
     parser.add_argument("--growth", dest="report", action="store_const", const=growth, default=compare)
     parser.add_argument("--leak", dest="report", action="store_const", const=leak)
+    parser.add_argument(
+        "--launches", dest="report", action="store_const", const=launches, help="on the CUDA simulator"
+    )
     args = parser.parse_args()
     if unknown := set(args.names) - set(WORKLOADS):
         parser.error(f"no workload is called {min(unknown)!r}; choose from {', '.join(WORKLOADS)}")

@@ -289,6 +289,6 @@ def raise_failed_checks() -> None:
         cupy().cuda.Device().synchronize()  # so that the same kernel does not report again
         _failed_check()[0] = 0
         raise DeviceAssertionError(
-            f"CUDA error: device-side assert triggered: {list(_message_numbers)[number - 1]}. The GPU reports "
-            "errors late, so the fault may be in an earlier call; run on the CPU to see which."
+            f"CUDA error: device-side assert triggered: {list(_message_numbers)[number - 1]}. The GPU "
+            "reports errors late, so the fault may be in an earlier call; run on the CPU to see which."
         )
