@@ -94,7 +94,7 @@ def _arrays_if_simple(operands: tuple[Any, ...]) -> list[Array] | None:
 
 
 def _layout(shape: Shape, tensors: list[Tensor]) -> Shape:
-    if all(each._contiguous for each in tensors):
+    if all(each._strides == contiguous_strides(each._shape) for each in tensors):
         return contiguous_strides(shape)
     return result_strides(shape, *[broadcast_strides(each._shape, each._strides, shape) for each in tensors])
 

@@ -74,7 +74,7 @@ known(
     "pow Tensor.__rpow__ atan2 addcdiv",
     "Torch's backward fails on a bool or integer operand; minitorch gives the gradient.",
     ("exception",),
-    lambda m: m.label != "the call" and torch_says("INTERNAL ASSERT", "on a bool tensor", "can't be cast")(m),
+    lambda m: m.label != "the call" and torch_says("INTERNAL ASSERT", "a bool tensor", "can't be cast")(m),
 )
 known(
     "atan2",
@@ -92,7 +92,7 @@ known("unique", "Torch refuses some empty inputs.", ("exception",), torch_says("
 
 # Tensor ops: minitorch refuses where torch answers, or raises another type.
 known(
-    "Tensor.__setitem__ index_put index_fill masked_fill tril Tensor.tril baddbmm",
+    "Tensor.__setitem__ index_put index_fill masked_fill tril Tensor.tril baddbmm nan_to_num",
     "Minitorch refuses to write into an expanded tensor; torch lets these ops do so.",
     ("exception", "exception type"),
     we_say("refers to a single memory location"),
@@ -285,6 +285,41 @@ known(
 known(
     "nn.functional.binary_cross_entropy_with_logits nn.BCEWithLogitsLoss",
     "An unreduced loss has the layout of the input; torch's has that of the target.",
+    ("strides",),
+    has_strided_argument,
+)
+known(
+    "*",
+    "Torch converts an expanded operand of another dtype first, and the copy then decides the layout.",
+    ("strides",),
+    lambda m: (
+        any(0 in spec.strides and spec.dtype not in FLOATS for spec in m.trial.tensors)
+        or (
+            len({spec.dtype for spec in m.trial.tensors}) > 1 and any(0 in s.strides for s in m.trial.tensors)
+        )
+    ),
+)
+known(
+    "remainder fmod Tensor.__mod__ Tensor.__rmod__",
+    "Torch's vectorised loop gives NaN where the quotient overflows; its scalar loop and ours do not.",
+    ("values",),
+    lambda m: any(1e38 < abs(number) < np.inf for number in m.trial.numbers()),
+)
+known(
+    "div clamp",
+    "Torch's backward fails for a tensor divided by itself in place, and for bounds of unequal rank.",
+    ("exception",),
+    lambda m: m.label != "the call" and torch_says("output 0 of Div2", "match the broadcast shape")(m),
+)
+known(
+    "nn.functional.pad nn.ConstantPad*",
+    "A negative number wraps into uint8 here as in other fills; torch refuses it for some shapes.",
+    ("exception",),
+    torch_says("uint8_t without overflow"),
+)
+known(
+    "nn.functional.max_pool1d nn.MaxPool1d",
+    "A pooled signal keeps channels last; torch's kernel for inference does not.",
     ("strides",),
     has_strided_argument,
 )
