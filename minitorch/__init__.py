@@ -37,7 +37,6 @@ from minitorch.ops.gathering import *
 from minitorch.ops.generator import *
 from minitorch.ops.indexing import *
 from minitorch.ops.joining import *
-from minitorch.ops.legacy import *
 from minitorch.ops.limits import *
 from minitorch.ops.norms import *
 from minitorch.ops.pointwise import *
@@ -50,6 +49,7 @@ from minitorch.ops.shapes import *
 from minitorch.ops.sorting import *
 from minitorch.ops.statistics import *
 from minitorch.ops.views import *
+from minitorch.ops.legacy import *  # last, since it adds old overloads to a few of the ops above
 from minitorch.autograd.anomaly_mode import is_anomaly_enabled as is_anomaly_enabled
 from minitorch.autograd.grad_mode import *
 from minitorch.random import *
@@ -81,6 +81,7 @@ _LAZY_NAMES = {
     "alias_as_torch": "runner",
     "are_deterministic_algorithms_enabled": "backends.determinism",
     "autocast": "amp",
+    "cosine_similarity": "nn.functional",
     "get_autocast_dtype": "amp.autocast_mode",
     "get_float32_matmul_precision": "backends.cuda",
     "is_autocast_enabled": "amp.autocast_mode",
@@ -95,6 +96,7 @@ if TYPE_CHECKING:
     from minitorch import linalg as linalg, nn as nn, optim as optim, profiler as profiler
     from minitorch import serialization as serialization, testing as testing, utils as utils
     from minitorch import version as version, viz as viz, xpu as xpu
+    from minitorch import jit as jit, multiprocessing as multiprocessing, types as types
     from minitorch.amp import GradScaler as GradScaler, autocast as autocast
     from minitorch.amp.autocast_mode import get_autocast_dtype as get_autocast_dtype
     from minitorch.amp.autocast_mode import is_autocast_enabled as is_autocast_enabled
@@ -104,6 +106,7 @@ if TYPE_CHECKING:
         are_deterministic_algorithms_enabled as are_deterministic_algorithms_enabled,
     )
     from minitorch.backends.determinism import use_deterministic_algorithms as use_deterministic_algorithms
+    from minitorch.nn.functional import cosine_similarity as cosine_similarity
     from minitorch.runner import alias_as_torch as alias_as_torch
     from minitorch.serialization import load as load, save as save
 else:

@@ -10,6 +10,7 @@ from minitorch.core.state import settings, state
 from minitorch.core.tensor_base import is_tensor
 
 __all__ = [
+    "_assert",
     "get_default_device",
     "get_num_threads",
     "is_floating_point",
@@ -19,6 +20,12 @@ __all__ = [
     "set_num_threads",
     "use_plain_kernels",
 ]
+
+
+def _assert(condition: object, message: str) -> None:
+    """An `assert` as a function, which model libraries use so that torch can trace it."""
+    if not condition:
+        raise AssertionError(message)
 
 
 def is_floating_point(input: Tensor) -> bool:

@@ -11,6 +11,7 @@ from typing import Any, ClassVar, Self, TypeVar
 
 from minitorch.core import dtypes, memory_formats
 from minitorch.core.devices import DeviceLike
+from minitorch.core.missing import MissingMethod
 from minitorch.core.promotion import Operand
 from minitorch.core.state import settings
 from minitorch.core.tensor_base import TensorBase
@@ -42,7 +43,7 @@ from minitorch.ops import (
     statistics,
     views,
 )
-from minitorch.ops.operators import operator, reflected
+from minitorch.ops.operators import divides, equals, operator, reflected
 from minitorch.tape import history, start, variable
 from minitorch.tape.node import Node
 
@@ -263,6 +264,8 @@ class Tensor(TensorBase):
     resize_ = memory.resize_
     resize_as_ = memory.resize_as_
     set_ = memory.set_
+    share_memory_ = MissingMethod()
+    __dlpack__ = MissingMethod()
 
     # New tensors
     new_empty = creation.new_empty
@@ -280,12 +283,12 @@ class Tensor(TensorBase):
     uniform_ = random.uniform_
 
     # Elementwise
-    add = arithmetic.add
-    add_ = inplace(arithmetic.add)
-    addcdiv = arithmetic.addcdiv
-    addcdiv_ = inplace(arithmetic.addcdiv)
-    addcmul = arithmetic.addcmul
-    addcmul_ = inplace(arithmetic.addcmul)
+    add = legacy.add
+    add_ = legacy.factors_first(inplace(arithmetic.add), 2, "alpha")
+    addcdiv = legacy.addcdiv
+    addcdiv_ = legacy.factors_first(inplace(arithmetic.addcdiv), 3, "value")
+    addcmul = legacy.addcmul
+    addcmul_ = legacy.factors_first(inplace(arithmetic.addcmul), 3, "value")
     atan2 = arithmetic.atan2
     atan2_ = inplace(arithmetic.atan2)
     div = arithmetic.div
@@ -308,8 +311,8 @@ class Tensor(TensorBase):
     remainder_ = inplace(arithmetic.remainder)
     square = arithmetic.square
     square_ = inplace(arithmetic.square)
-    sub = arithmetic.sub
-    sub_ = inplace(arithmetic.sub)
+    sub = legacy.sub
+    sub_ = legacy.factors_first(inplace(arithmetic.sub), 2, "alpha")
     subtract = arithmetic.subtract
     subtract_ = inplace(arithmetic.subtract)
     true_divide = arithmetic.true_divide
@@ -454,10 +457,10 @@ class Tensor(TensorBase):
     softmax = exponentials.softmax
 
     # Products
-    addmm = products.addmm
-    addmm_ = inplace(products.addmm)
-    baddbmm = products.baddbmm
-    baddbmm_ = inplace(products.baddbmm)
+    addmm = legacy.factors_first(products.addmm, 3, "beta", "alpha")
+    addmm_ = legacy.factors_first(inplace(products.addmm), 3, "beta", "alpha")
+    baddbmm = legacy.factors_first(products.baddbmm, 3, "beta", "alpha")
+    baddbmm_ = legacy.factors_first(inplace(products.baddbmm), 3, "beta", "alpha")
     bmm = products.bmm
     dot = products.dot
     matmul = products.matmul
@@ -498,15 +501,15 @@ class Tensor(TensorBase):
     # Operators
     __add__ = operator(arithmetic.add)
     __radd__ = operator(arithmetic.add)
-    __iadd__ = operator(add_)
+    __iadd__ = operator(inplace(arithmetic.add))
     __sub__ = operator(arithmetic.sub)
     __rsub__ = operator(arithmetic.rsub)
-    __isub__ = operator(sub_)
+    __isub__ = operator(inplace(arithmetic.sub))
     __mul__ = operator(arithmetic.mul)
     __rmul__ = operator(arithmetic.mul)
     __imul__ = operator(mul_)
     __truediv__ = operator(arithmetic.true_divide)
-    __rtruediv__ = operator(lambda self, other: self.reciprocal() * other)
+    __rtruediv__ = divides
     __itruediv__ = operator(true_divide_)
     __floordiv__ = operator(arithmetic.floor_divide)
     __rfloordiv__ = reflected(arithmetic.floor_divide)
@@ -534,7 +537,7 @@ class Tensor(TensorBase):
     __irshift__ = operator(bitwise_right_shift_)
     __matmul__ = operator(products.matmul)
     __rmatmul__ = reflected(products.matmul)
-    __eq__ = operator(comparison.eq)  # type: ignore[assignment]
+    __eq__ = equals  # type: ignore[assignment]
     __ne__ = operator(comparison.ne)  # type: ignore[assignment]
     __lt__ = operator(comparison.lt)
     __le__ = operator(comparison.le)

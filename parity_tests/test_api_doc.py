@@ -1,9 +1,11 @@
 """docs/api.md lists exactly what is offered. To update it: `python -m parity_tests.test_api_doc`."""
 
-import inspect
 import pkgutil
 import textwrap
 from pathlib import Path
+from types import ModuleType
+
+from minitorch.core.missing import MissingMethod
 
 PAGE = Path(__file__).parent.parent / "docs" / "api.md"
 INTRODUCTION = """# What minitorch offers
@@ -12,6 +14,7 @@ Each name means what it means in torch 2.13 and takes the same parameters, so
 [torch's reference](https://docs.pytorch.org/docs/stable/) serves for both. Where they part is listed in
 [differences.md](differences.md). These are minitorch's own: `alias_as_torch`, `use_plain_kernels`,
 `dispatch`, `viz`, and all of `testing` but `assert_close`. A name that is not here is not public.
+`minitorch.multiprocessing` is Python's own, and `minitorch.nn.common_types` has torch's annotations.
 """
 NAMESPACES = """
 minitorch minitorch.Tensor minitorch.autograd minitorch.autograd.function minitorch.autograd.functional
@@ -22,6 +25,7 @@ minitorch.optim.lr_scheduler minitorch.optim.swa_utils minitorch.utils.data mini
 minitorch.utils.hooks minitorch.serialization minitorch.amp minitorch.profiler minitorch.cuda
 minitorch.cuda.amp minitorch.accelerator minitorch.backends.cuda minitorch.backends.cudnn
 minitorch.backends.mps minitorch.version minitorch.xpu minitorch.dispatch minitorch.testing minitorch.viz
+minitorch.jit minitorch.types minitorch.nn.parallel
 """.split()
 
 
@@ -29,7 +33,10 @@ def public_names(owner):
     if hasattr(owner, "__all__"):
         return sorted(name for name in owner.__all__ if not name.startswith("_"))
     names = (name for name in dir(owner) if not name.startswith("_") and name != "TYPE_CHECKING")
-    return [name for name in names if not inspect.ismodule(getattr(owner, name)) and name != "import_module"]
+    hidden = ModuleType, MissingMethod
+    return [
+        name for name in names if not isinstance(getattr(owner, name), hidden) and name != "import_module"
+    ]
 
 
 def page():

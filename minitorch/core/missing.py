@@ -1,6 +1,9 @@
 """The parts of PyTorch that minitorch leaves out, so that reaching for one says so by name."""
 
-__all__ = ["describe_missing", "missing_attribute"]
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+__all__ = ["MissingMethod", "describe_missing", "explain_attributes", "missing_attribute", "why_missing"]
 
 # What the part is called, what to do without it, and the names that lead to it.
 _PARTS = [
@@ -34,6 +37,24 @@ _PARTS = [
     ("nested or masked tensors", "Pad, and pass a mask", "nested masked jagged _rebuild_nested_tensor"),
     ("the meta device", "Use the device 'cpu'", "_rebuild_meta_tensor_no_storage"),
     ("torch.fx and the compiler's internals", "Run the model as ordinary Python", "fx _dynamo _inductor"),
+    ("torch.compile", "Call the model as it is", "compile compiler"),
+    ("torch.export or the ONNX exporter", "Save the `state_dict`, and export from real torch", "export onnx"),
+    (
+        "distributed training",
+        "Train in one process",
+        "distributed DistributedDataParallel SyncBatchNorm spawn start_processes",
+    ),
+    (
+        "memory that processes share",
+        "Send tensors through a queue, which copies them",
+        "share_memory share_memory_",
+    ),
+    ("torch.distributions", "Sample with randn, rand, bernoulli or multinomial", "distributions"),
+    ("the transforms of torch.func", "Use autograd.grad or autograd.functional", "func vmap"),
+    ("torch.special", "Use erf, expm1, log1p, sigmoid and logsumexp from the top level", "special"),
+    ("the _foreach_* ops", "Loop over the tensors", "_foreach"),
+    ("DLPack", "Go through .numpy() and from_numpy()", "__dlpack__ dlpack from_dlpack to_dlpack"),
+    ("torchvision", "Load the images with NumPy or Pillow, and wrap them in a TensorDataset", "vision"),
     ("torch.hub", "Download the file yourself, and open it with `load`", "hub model_zoo"),
     ("the TensorBoard writer", "Use the package tensorboardX", "tensorboard"),
     (
@@ -51,11 +72,40 @@ _REASONS = {
 
 def describe_missing(path: str) -> str | None:
     """Say which left-out part a dotted name like `torch.jit.script` belongs to, if it belongs to one."""
-    return next((_REASONS[name] for name in path.split(".")[1:] if name in _REASONS), None)
+    names = ["_foreach" if name.startswith("_foreach_") else name for name in path.split(".")[1:]]
+    return next((_REASONS[name] for name in names if name in _REASONS), None)
+
+
+def why_missing(path: str) -> str:
+    """The same, or else where to look the name up."""
+    return describe_missing(path) or "minitorch may not offer it. Its docs/api.md lists what it does."
 
 
 def missing_attribute(module_name: str, name: str) -> AttributeError:
     """The error for a module's `__getattr__` to raise."""
-    message = f"module {module_name!r} has no attribute {name!r}"
-    reason = describe_missing(f"{module_name}.{name}")
-    return AttributeError(f"{message}: {reason}" if reason else message)
+    return AttributeError(
+        f"module {module_name!r} has no attribute {name!r}: {why_missing(f'{module_name}.{name}')}"
+    )
+
+
+def explain_attributes(module_name: str) -> Callable[[str], NoReturn]:
+    """A `__getattr__` for a module. Hide it from type checkers, or they will accept any name."""
+
+    def refuse(name: str) -> NoReturn:
+        raise missing_attribute(module_name, name)
+
+    return refuse
+
+
+class MissingMethod:
+    """Stands in a class for a method that is left out. Unlike `__getattr__`, it slows no other attribute."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    def __get__(self, instance: object, owner: type) -> Any:
+        if instance is None:
+            return self
+        raise AttributeError(
+            f"{owner.__name__!r} object has no attribute {self.name!r}: {_REASONS[self.name]}"
+        )

@@ -3,12 +3,16 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from minitorch.core.missing import explain_attributes as _explain_attributes
+from minitorch.nn import common_types as common_types
 from minitorch.nn import functional as functional
 from minitorch.nn import init as init
 from minitorch.nn.modules import *
+from minitorch.nn.parallel import DataParallel as DataParallel
 from minitorch.nn.parameter import *
 
 if TYPE_CHECKING:
     from minitorch.nn import utils as utils
 else:
     utils = import_module("minitorch.nn.utils")  # the star above brought `modules/utils.py` under this name
+    __getattr__ = _explain_attributes(__name__)

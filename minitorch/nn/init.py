@@ -16,21 +16,33 @@ from typing import TypeVar
 import minitorch
 from minitorch import Generator, Tensor
 from minitorch.ops.factorizations import qr
+from minitorch.ops.legacy import without_underscore
 
 __all__ = [
     "calculate_gain",
+    "constant",
     "constant_",
+    "dirac",
     "dirac_",
+    "eye",
     "eye_",
+    "kaiming_normal",
     "kaiming_normal_",
+    "kaiming_uniform",
     "kaiming_uniform_",
+    "normal",
     "normal_",
     "ones_",
+    "orthogonal",
     "orthogonal_",
+    "sparse",
     "sparse_",
     "trunc_normal_",
+    "uniform",
     "uniform_",
+    "xavier_normal",
     "xavier_normal_",
+    "xavier_uniform",
     "xavier_uniform_",
     "zeros_",
 ]
@@ -238,3 +250,16 @@ def sparse_(tensor: Tensor, sparsity: float, std: float = 0.01, generator: Gener
 def _require_matrix(tensor: Tensor, function: str) -> None:
     if tensor.dim() != 2:
         raise ValueError(f"{function} needs a tensor with 2 dimensions, not {tensor.dim()}.")
+
+
+constant = without_underscore(constant_)
+dirac = without_underscore(dirac_)
+eye = without_underscore(eye_)
+kaiming_normal = without_underscore(kaiming_normal_)
+kaiming_uniform = without_underscore(kaiming_uniform_)
+normal = without_underscore(normal_)
+orthogonal = without_underscore(orthogonal_)
+sparse = without_underscore(sparse_)
+uniform = without_underscore(uniform_)
+xavier_normal = without_underscore(xavier_normal_)
+xavier_uniform = without_underscore(xavier_uniform_)

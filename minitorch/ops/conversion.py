@@ -65,6 +65,7 @@ def copy_with_strides(input: Tensor, strides: Shape) -> Tensor:
 def to(
     input: Tensor,
     *args: Any,
+    tensor: Tensor | None = None,
     device: DeviceLike | None = None,
     dtype: dtypes.dtype | None = None,
     non_blocking: bool = False,
@@ -77,7 +78,7 @@ def to(
     """
     flags = [arg for arg in args if isinstance(arg, bool)]
     non_blocking, copy = flags + [non_blocking, copy][len(flags) :]
-    for arg in args:
+    for arg in (*args, tensor):
         if isinstance(arg, TensorBase):
             device, dtype = arg._device, arg._dtype
         elif isinstance(arg, (dtypes.dtype, type)):

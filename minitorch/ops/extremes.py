@@ -134,6 +134,11 @@ def _three_forms(
         return _value(op, input, None, False, out)
     if isinstance(dim, TensorBase):
         return pairwise(input, dim, out=out)
+    if isinstance(dim, float):
+        raise TypeError(
+            f"{op}() takes an integer dim or a second tensor, not the float {dim}. To compare each element "
+            f"with a number, write input.clamp({'min' if op == 'max' else 'max'}={dim})"
+        )
     dim = wrap_dim(dim, input.ndim)
     require_elements(input, dims_to_reduce(input, dim), op)
     return named(getattr(return_types, op), _PAIR_OPS[op](input, op, dim, keepdim), out)

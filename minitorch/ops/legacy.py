@@ -1,18 +1,28 @@
-"""The constructors from before dtypes were arguments: `Tensor(2, 3)`, `LongTensor([1])`, `x.new()`."""
+"""Old spellings that torch still runs.
+
+The constructors from before dtypes were arguments (`Tensor(2, 3)`, `LongTensor([1])`, `x.new()`), factors
+that come before their tensors (`x.add_(-lr, grad)`), and in-place functions without their underscore.
+"""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+import functools
+import warnings
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
 from minitorch.core import dtypes
 from minitorch.core.devices import DeviceLike
+from minitorch.core.devices import device as Device
 from minitorch.core.size import Size
-from minitorch.core.state import settings
+from minitorch.core.state import settings, state
 from minitorch.core.tensor_base import TensorBase
+from minitorch.dispatch import F
+from minitorch.ops import arithmetic, products
 from minitorch.ops.construction import as_tensor
 from minitorch.ops.creation import empty
+from minitorch.ops.numbers import as_number
 
 if TYPE_CHECKING:
     from minitorch._tensor import Tensor
@@ -27,6 +37,13 @@ __all__ = [
     "IntTensor",
     "LongTensor",
     "ShortTensor",
+    "add",
+    "addcdiv",
+    "addcmul",
+    "addmm",
+    "baddbmm",
+    "set_default_tensor_type",
+    "sub",
 ]
 
 
@@ -47,7 +64,7 @@ def construct(args: tuple[Any, ...], dtype: dtypes.dtype, device: DeviceLike | N
 
 
 class tensortype(type):
-    """A dtype and a kind of device together, such as `cuda.FloatTensor`. Call it, or use it in `isinstance`."""
+    """A dtype and a kind of device, such as `cuda.FloatTensor`. Call it, or use it in `isinstance`."""
 
     def __new__(cls, dtype: dtypes.dtype, device_type: str = "cpu") -> tensortype:
         return super().__new__(cls, f"{dtype.legacy_name}Tensor", (), {})
@@ -84,18 +101,73 @@ def new(input: Tensor, *args: Any, device: DeviceLike | None = None) -> Tensor:
     return construct(args, input.dtype, input.device if device is None else device)
 
 
+def _type_named(name: str) -> tensortype:
+    for each in (tensortype(dtype, kind) for dtype in dtypes.BY_NAME.values() for kind in ("cpu", "cuda")):
+        if each._name().partition(".")[2] == name.partition(".")[2]:
+            return each
+    raise ValueError(f"invalid type: {name!r}; pass a dtype such as {dtypes.float32}")
+
+
+def set_default_tensor_type(t: tensortype | str, /) -> None:
+    """The old way to call both `set_default_dtype` and `set_default_device`."""
+    t = _type_named(t) if isinstance(t, str) else t
+    if not isinstance(t, tensortype):
+        raise TypeError(
+            f"invalid type object {t!r}: pass one such as FloatTensor, or use set_default_dtype()"
+        )
+    warnings.warn(
+        "set_default_tensor_type is deprecated: use set_default_dtype and set_default_device", stacklevel=2
+    )
+    dtypes.set_default_dtype(t.dtype)
+    state.default_device = Device("cuda") if t.is_cuda else None
+
+
 def type_(input: Tensor, dtype: Any = None, non_blocking: bool = False) -> Any:
     """The name of the legacy type; or, given a dtype, such a type or its name, the tensor converted."""
     if dtype is None:
         return tensortype(input.dtype, input.device.type)._name()
     if isinstance(dtype, str):
-        known = (tensortype(each, kind) for each in dtypes.BY_NAME.values() for kind in ("cpu", "cuda"))
-        wanted = next(
-            (each for each in known if each._name().partition(".")[2] == dtype.partition(".")[2]), None
-        )
-        if wanted is None:
-            raise ValueError(f"invalid type: {dtype!r}; pass a dtype such as {dtypes.float32}")
-        dtype = wanted
+        dtype = _type_named(dtype)
     if isinstance(dtype, tensortype):
         return input.to(input.device if dtype.is_cuda == input.is_cuda else dtype._device_type, dtype.dtype)
     return input.to("cpu", dtypes.get_default_dtype()) if dtype is type(input) else input.to(dtype=dtype)
+
+
+def factors_first(op: F, operands: int, *keywords: str, at: tuple[int, ...] = (1, 2)) -> F:
+    """Let `op` take its `keywords` by position too, `at` these places among its `operands`."""
+
+    @functools.wraps(op)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if not operands < len(args) <= operands + len(keywords):
+            return op(*args, **kwargs)
+        places = at[: len(args) - operands]
+        factors = {keyword: as_number(args[place]) for keyword, place in zip(keywords, places)}
+        warnings.warn(
+            f"This overload of {op.__name__} is deprecated: pass {' and '.join(factors)} by keyword",
+            stacklevel=2,
+        )
+        return op(*[each for place, each in enumerate(args) if place not in places], **factors, **kwargs)
+
+    call.__module__ = __name__  # where pickle will look for it
+    return cast(F, call)
+
+
+add = factors_first(arithmetic.add, 2, "alpha")
+sub = factors_first(arithmetic.sub, 2, "alpha")
+addcmul = factors_first(arithmetic.addcmul, 3, "value")
+addcdiv = factors_first(arithmetic.addcdiv, 3, "value")
+# As functions these were addmm(beta, input, alpha, a, b), but as methods input.addmm(beta, alpha, a, b).
+addmm = factors_first(products.addmm, 3, "beta", "alpha", at=(0, 2))
+baddbmm = factors_first(products.baddbmm, 3, "beta", "alpha", at=(0, 2))
+
+
+def without_underscore(function: F) -> F:
+    """The name that an in-place function had before such names ended in an underscore."""
+
+    @functools.wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        warnings.warn(f"{call.__name__} is deprecated: use {function.__name__}", FutureWarning, stacklevel=2)
+        return function(*args, **kwargs)
+
+    call.__name__ = call.__qualname__ = function.__name__.removesuffix("_")
+    return cast(F, call)

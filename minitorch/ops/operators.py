@@ -5,13 +5,18 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from minitorch.core.promotion import NUMBER_TYPES, Operand
 from minitorch.core.tensor_base import TensorBase
+from minitorch.ops.comparison import eq
+from minitorch.ops.construction import from_numpy
 
 if TYPE_CHECKING:
     from minitorch._tensor import Tensor
 
-_OPERAND_TYPES = (TensorBase, *NUMBER_TYPES, complex)  # the op explains that complex is unsupported
+_OPERAND_TYPES: tuple[Any, ...] = (TensorBase, *NUMBER_TYPES, complex)  # the op refuses complex by name
+_DIVIDEND_TYPES: tuple[Any, ...] = (*_OPERAND_TYPES, np.ndarray)
 
 
 def operator(op: Callable[..., Tensor]) -> Callable[[Tensor, Operand], Tensor]:
@@ -26,3 +31,15 @@ def operator(op: Callable[..., Tensor]) -> Callable[[Tensor, Operand], Tensor]:
 def reflected(op: Callable[..., Tensor]) -> Callable[[Tensor, Operand], Tensor]:
     """`other - tensor`, where `other` did not know what to do with a tensor."""
     return operator(lambda self, other: op(other, self))
+
+
+def equals(self: Tensor, other: Any) -> Tensor:
+    """`==`, the one operator in which torch itself converts a NumPy array."""
+    if isinstance(other, np.ndarray) and other.dtype.kind in "biuf":
+        other = from_numpy(other.copy())
+    return eq(self, other) if isinstance(other, _OPERAND_TYPES) else NotImplemented
+
+
+def divides(self: Tensor, other: Any) -> Tensor:
+    """`other / tensor` is a product, so an array can take part as it does in `tensor * array`."""
+    return self.reciprocal() * other if isinstance(other, _DIVIDEND_TYPES) else NotImplemented

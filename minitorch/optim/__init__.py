@@ -1,5 +1,8 @@
 """Optimizers (`torch.optim`): rules that turn gradients into updates. Start with `sgd.py` and `adam.py`."""
 
+from typing import TYPE_CHECKING
+
+from minitorch.core.missing import explain_attributes as _explain_attributes
 from minitorch.optim import lr_scheduler, swa_utils
 from minitorch.optim.adadelta import *
 from minitorch.optim.adagrad import *
@@ -28,3 +31,6 @@ __all__ = [
     "lr_scheduler",
     "swa_utils",
 ]
+
+if not TYPE_CHECKING:
+    __getattr__ = _explain_attributes(__name__)

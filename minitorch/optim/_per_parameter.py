@@ -102,6 +102,11 @@ def check_settings(settings: dict[str, Any]) -> None:
     if isinstance(settings["lr"], Tensor) and settings["lr"].numel() != 1:
         raise ValueError("a Tensor lr must be 1-element; use parameter groups for several rates")
     for name, description in NON_NEGATIVE.items():
+        if isinstance(settings.get(name), str):
+            raise TypeError(
+                f"{name} must be a number, not the str {settings[name]!r}. Convert it with float(): "
+                "command lines give text, and so does YAML for a number such as 1e-3."
+            )
         if name in settings and not settings[name] >= 0:
             raise ValueError(f"Invalid {description}: {settings[name]} (it must be 0 or more)")
     for index, beta in enumerate(settings.get("betas", ())):

@@ -60,7 +60,12 @@ class Optimizer:
     def __init__(self, params: ParamsT, defaults: dict[str, Any]) -> None:
         if isinstance(params, Tensor):
             raise TypeError("params should be an iterable of Tensors or dicts; put a lone tensor in a list")
-        given: list[Any] = list(params)
+        given: list[Any] = [params] if callable(params) and not isinstance(params, Iterable) else list(params)
+        if given and callable(given[0]):
+            raise TypeError(
+                f"an optimizer can only optimize Tensors, but got a {type(given[0]).__name__}; "
+                "pass model.parameters(), with the parentheses"
+            )
         if not given:
             raise ValueError(
                 "the optimizer got an empty parameter list; a model's layers must be its attributes, "

@@ -14,7 +14,7 @@ from pathlib import Path
 from types import ModuleType
 
 import minitorch
-from minitorch.core.missing import describe_missing
+from minitorch.core.missing import describe_missing, why_missing
 from minitorch.core.state import settings
 from minitorch.serialization.names import minitorch_module
 from minitorch.torch_version import MIRRORED_VERSION
@@ -69,9 +69,11 @@ def alias_as_torch() -> None:
 
 def explain_import_error(error: ImportError) -> str | None:
     """A note for an import that failed because it needs real torch."""
-    if wanted := re.match(r"cannot import name '(\w+)' from 'minitorch", str(error)):
-        return describe_missing(f"torch.{wanted[1]}")  # Python has dropped our AttributeError's message
+    if wanted := re.match(r"cannot import name '(\w+)' from '(minitorch[\w.]*)'", str(error)):
+        return why_missing(f"{wanted[2]}.{wanted[1]}")  # Python has dropped our AttributeError's message
     package = (error.name or "").partition(".")[0]
+    if isinstance(error, ModuleNotFoundError) and package == "torch":
+        return why_missing(str(error.name))
     if isinstance(error, ModuleNotFoundError) and package in _COMPILED_AGAINST_TORCH:
         return f"Installing it will not help: {_needs_real_torch(package)}"
     if any(library in str(error) for library in ("libtorch", "libc10", "c10.dll", "torch_cpu.dll")):

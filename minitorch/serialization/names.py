@@ -35,8 +35,6 @@ def minitorch_module(name: str) -> ModuleType | None:
     """Import our counterpart of a module of torch or torchvision, if there is one."""
     package, dot, rest = name.partition(".")
     ours = _PRIVATE.get(name, _PACKAGES[package] + dot + rest)
-    if describe_missing(ours) and ours not in sys.modules:
-        return None
     try:
         return importlib.import_module(ours)
     except ModuleNotFoundError as error:

@@ -141,13 +141,14 @@ def test_workers_get_minitorch_however_they_start(python):
 def test_what_is_missing_is_named(python):
     script = """
         import torch
-        for line in ["torch.jit.script", "import torch.jit", "import torch.sparse", "torch.complex64",
-                     "from torch.mps import synchronize", "import torch_scatter", "import torch.absent"]:
+        for line in ["torch.jit.script", "import torch.jit.annotations", "import torch.sparse",
+                     "torch.complex64", "from torch.mps import synchronize", "import torch_scatter",
+                     "import torch.absent"]:
             try:
                 exec(line)
             except (AttributeError, ImportError) as error:
                 print(error)
-        assert not hasattr(torch, "jit")
+        assert not hasattr(torch.jit, "script")
         import flash_attn
     """
     files = {"train.py": script, "torch_scatter.py": "raise SystemExit('it would have crashed')"}
@@ -163,7 +164,7 @@ def test_what_is_missing_is_named(python):
     ]
     assert all(word in line for word, line in zip(words, out.splitlines(), strict=True)), out
     assert "flash_attn is compiled against real torch" in err
-    assert "TorchScript" in python("-m", "minitorch", "-c", "from torch import jit")[2]
+    assert "TorchScript" in python("-m", "minitorch", "-c", "from torch.jit import script")[2]
 
 
 def test_a_notebook_asks_for_the_alias(python):

@@ -13,7 +13,7 @@ NOT_OPS = {
         get_default_dtype set_default_dtype get_default_device set_default_device set_printoptions
         get_num_threads set_num_threads get_num_interop_threads set_num_interop_threads
         use_deterministic_algorithms are_deterministic_algorithms_enabled
-        get_float32_matmul_precision set_float32_matmul_precision
+        get_float32_matmul_precision set_float32_matmul_precision set_default_tensor_type
     """,
     "state of the random stream": "manual_seed seed initial_seed get_rng_state set_rng_state fork_rng",
     "modes": """
@@ -32,7 +32,7 @@ NOT_OPS = {
 }
 # Classes that only hold or describe others.
 NOT_LAYERS = """
-    Module Sequential ModuleList ModuleDict ParameterList ParameterDict RNNBase RNNCellBase
+    Module Sequential ModuleList ModuleDict ParameterList ParameterDict RNNBase RNNCellBase DataParallel
     Optimizer LRScheduler
 """
 EXEMPT = {name for names in [*NOT_OPS.values(), NOT_LAYERS] for name in names.split()}

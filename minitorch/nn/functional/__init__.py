@@ -1,5 +1,8 @@
 """The layers as plain functions that take their weights as arguments, like `torch.nn.functional`."""
 
+from typing import TYPE_CHECKING
+
+from minitorch.core.missing import explain_attributes as _explain_attributes
 from minitorch.nn.functional.activation import *
 from minitorch.nn.functional.attention import *
 from minitorch.nn.functional.convolution import *
@@ -14,3 +17,6 @@ from minitorch.nn.functional.padding import *
 from minitorch.nn.functional.patches import *
 from minitorch.nn.functional.pooling import *
 from minitorch.nn.functional.resampling import *
+
+if not TYPE_CHECKING:
+    __getattr__ = _explain_attributes(__name__)

@@ -2,8 +2,32 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 import minitorch
 from minitorch import Tensor
+from minitorch.core import backend
+
+
+def require_tensors(name: str, **arguments: object) -> None:
+    """Refuse lists, tuples and arrays at the door, where the message can still name the function."""
+    for argument, value in arguments.items():
+        if not isinstance(value, Tensor):
+            advice = "Make one with tensor() or from_numpy()."
+            if isinstance(value, tuple):
+                advice = "Did the last layer return several values? Unpack them: `out, _ = lstm(x)`."
+            raise TypeError(
+                f"{name}(): argument '{argument}' must be Tensor, not {type(value).__name__}. {advice}"
+            )
+
+
+def require_indices(indices: backend.Array, count: int, message: str) -> None:
+    """Refuse any outside `range(count)`. On the CPU, which reads at no cost, the first fills the `{}`."""
+    inside = (indices >= 0) & (indices < count)
+    if not isinstance(indices, np.ndarray):
+        backend.require(inside, IndexError, message.format(""))
+    elif not inside.all():
+        raise IndexError(message.format(f" {indices[~inside][0]}"))
 
 
 def require_floating(name: str, input: Tensor) -> None:

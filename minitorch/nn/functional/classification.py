@@ -10,13 +10,17 @@ from typing import Any
 
 import minitorch
 from minitorch import Tensor
-from minitorch.nn.functional.checks import require_tensors, require_indices
 from minitorch.core import backend
 from minitorch.core.state import settings
 from minitorch.core.tensor_base import wrap
 from minitorch.dispatch import primitive
 from minitorch.nn.functional import cuda_kernels
-from minitorch.nn.functional.checks import require_constant, require_floating
+from minitorch.nn.functional.checks import (
+    require_constant,
+    require_floating,
+    require_indices,
+    require_tensors,
+)
 from minitorch.nn.functional.reduction import checked_reduction, reduced
 from minitorch.ops.autocasting import autocasts
 

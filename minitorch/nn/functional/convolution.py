@@ -17,8 +17,9 @@ from minitorch.core.memory_formats import memory_format
 from minitorch.core.state import settings
 from minitorch.dispatch import primitive
 from minitorch.nn.functional import _convolution_kernels as kernels
-from minitorch.nn.functional._spatial import check_dtype, check_input, check_tensor, format_of, wrap_as
+from minitorch.nn.functional._spatial import check_dtype, check_input, format_of, wrap_as
 from minitorch.nn.functional._windows import IntOrInts, Ints, Window, per_axis, spans
+from minitorch.nn.functional.checks import require_tensors
 from minitorch.ops.autocasting import autocasts
 
 __all__ = [
@@ -138,7 +139,7 @@ def _check(
     name: str, dims: int, input: Tensor, weight: Tensor, bias: Tensor | None, groups: int, transposed: bool
 ) -> None:
     check_input(name, input, dims)
-    check_tensor(name, weight, "weight")
+    require_tensors(name, weight=weight)
     if operator.index(groups) < 1:
         raise RuntimeError(f"{name}: non-positive groups is not supported, but got {groups}.")
     given = f"Given groups={groups}, weight of size {list(weight.shape)}"
@@ -154,7 +155,7 @@ def _check(
             f"{input.shape[-dims - 1]}. Check the layer's in_channels, and that channels come first."
         )
     if bias is not None:
-        check_tensor(name, bias, "bias")
+        require_tensors(name, bias=bias)
         if bias.shape != (out_channels,):
             raise RuntimeError(f"{given}, expected a bias of size [{out_channels}], not {list(bias.shape)}.")
     for role, other in (("weight", weight), ("bias", bias)):

@@ -12,6 +12,7 @@ from minitorch.core import backend
 from minitorch.core.state import settings
 from minitorch.core.tensor_base import wrap
 from minitorch.dispatch import primitive
+from minitorch.nn.functional.checks import require_indices, require_tensors
 
 __all__ = ["embedding", "one_hot"]
 
@@ -39,6 +40,7 @@ def embedding(
     The row `padding_idx` gets no gradient. Rows longer than `max_norm` are first shortened, in `weight`
     itself. `scale_grad_by_freq` averages the gradients of a row's uses instead of adding them.
     """
+    require_tensors("embedding", input=input, weight=weight)
     if sparse:
         raise NotImplementedError("minitorch has no sparse tensors: use sparse=False, for a dense gradient")
     if weight.ndim != 2:
@@ -79,10 +81,11 @@ def _weight_grad(
 @primitive(weight=_weight_grad)
 def _embedding(weight: Tensor, indices: Tensor, padding_idx: int | None, scale_grad_by_freq: bool) -> Tensor:
     index, rows = indices._array, len(weight)
-    backend.require(
-        (index >= 0) & (index < rows),
-        IndexError,
-        f"index out of range in self: an embedding with num_embeddings={rows} takes indices 0 to {rows - 1}",
+    require_indices(
+        index,
+        rows,
+        f"index out of range in self: an embedding with num_embeddings={rows} takes indices 0 to {rows - 1}, "
+        "and the index{} is not among them",
     )
     return wrap(weight._array.take(index, axis=0))
 
@@ -106,6 +109,7 @@ def one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
 
     With no `num_classes` it is one more than the largest class, which means waiting for a GPU.
     """
+    require_tensors("one_hot", tensor=tensor)
     if tensor.dtype is not minitorch.int64:
         raise RuntimeError(f"one_hot takes an index tensor (LongTensor), not {tensor.dtype}: use .long()")
     if tensor.numel() == 0 and num_classes <= 0:

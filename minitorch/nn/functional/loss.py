@@ -13,13 +13,12 @@ from typing import Any
 
 import minitorch
 from minitorch import Tensor
-from minitorch.nn.functional.checks import require_tensors
 from minitorch.core import backend
 from minitorch.core.elementwise import elementwise
 from minitorch.core.tensor_base import wrap
 from minitorch.dispatch import primitive
 from minitorch.nn.functional.activation import logsigmoid
-from minitorch.nn.functional.checks import require_constant, require_floating
+from minitorch.nn.functional.checks import require_constant, require_floating, require_tensors
 from minitorch.nn.functional.classification import cross_entropy, nll_loss
 from minitorch.nn.functional.margin import (
     cosine_embedding_loss,

@@ -13,9 +13,10 @@ from minitorch.core import backend
 from minitorch.core.memory_formats import format_strides, preserve_format
 from minitorch.core.tensor_base import wrap
 from minitorch.dispatch import primitive
-from minitorch.nn.functional._spatial import check_input, check_tensor, format_of, linear_map, wrap_as
+from minitorch.nn.functional._spatial import check_input, format_of, linear_map, wrap_as
 from minitorch.nn.functional._taps import Taps
 from minitorch.nn.functional._windows import Ints
+from minitorch.nn.functional.checks import require_tensors
 from minitorch.ops.autocasting import autocasts
 from minitorch.ops.numbers import as_element
 
@@ -92,7 +93,7 @@ def pad(input: Tensor, pad: Sequence[int], mode: str = "constant", value: float 
     Padding `1 2 3` by (2, 0) gives `0 0 1 2 3` in the mode "constant", `3 2 1 2 3` in "reflect",
     `1 1 1 2 3` in "replicate" and `2 3 1 2 3` in "circular".
     """
-    check_tensor("pad", input)
+    require_tensors("pad", input=input)
     amounts = tuple(map(operator.index, pad))
     dims, odd = divmod(len(amounts), 2)
     if odd or dims > input.ndim:

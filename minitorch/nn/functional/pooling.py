@@ -24,7 +24,6 @@ from minitorch.nn.functional._spatial import (
     Axis,
     check_dtype,
     check_input,
-    check_tensor,
     format_of,
     linear_map,
     primitive_named,
@@ -33,6 +32,7 @@ from minitorch.nn.functional._spatial import (
 )
 from minitorch.nn.functional._taps import Taps
 from minitorch.nn.functional._windows import IntOrInts, Ints, per_axis
+from minitorch.nn.functional.checks import require_tensors
 from minitorch.ops.autocasting import autocasts
 
 __all__ = [
@@ -126,7 +126,7 @@ def _sliding_axes(
 
 
 def _adaptive_axes(name: str, dims: int, input: Tensor, output_size: OutputSize) -> tuple[AdaptiveAxis, ...]:
-    check_tensor(name, input)
+    require_tensors(name, input=input)
     if dims > 1 and isinstance(output_size, Sequence) and input.ndim <= len(output_size):
         raise ValueError(f"{name}: input of size {list(input.shape)} needs channels before {output_size}.")
     check_input(name, input, dims, needs_channels=False)

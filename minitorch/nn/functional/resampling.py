@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 import operator
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -18,11 +19,12 @@ import minitorch
 from minitorch import Tensor
 from minitorch.core.backend import Array
 from minitorch.nn.functional import pooling
-from minitorch.nn.functional._spatial import check_dtype, check_input, check_tensor, linear_map
+from minitorch.nn.functional._spatial import check_dtype, check_input, linear_map
 from minitorch.nn.functional._taps import Taps
+from minitorch.nn.functional.checks import require_tensors
 from minitorch.ops.autocasting import autocasts
 
-__all__ = ["interpolate"]
+__all__ = ["interpolate", "upsample"]
 
 _ANY_DIMS = ("nearest", "nearest-exact", "area")
 _DIMS = {"linear": 1, "bilinear": 2, "bicubic": 2, "lanczos": 2, "trilinear": 3}
@@ -134,7 +136,7 @@ def interpolate(
     `mode` is "nearest", "nearest-exact", "area", "linear", "bilinear", "trilinear", "bicubic" or "lanczos".
     `align_corners` lines up the centres of the corner pixels, rather than their outer edges.
     """
-    check_tensor("interpolate", input)
+    require_tensors("interpolate", input=input)
     old, dims = input.shape[2:], input.ndim - 2
     if (size is None) == (scale_factor is None):
         raise ValueError("Exactly one of size or scale_factor should be defined.")
@@ -171,3 +173,15 @@ def interpolate(
         for axis in zip(old, new, scales, strict=True)
     )
     return _resize(input, f"upsample_{mode.replace('-', '_')}{dims}d" + "_aa" * antialias, axes)
+
+
+def upsample(
+    input: Tensor,
+    size: int | Sequence[int] | None = None,
+    scale_factor: float | Sequence[float] | None = None,
+    mode: str = "nearest",
+    align_corners: bool | None = None,
+) -> Tensor:
+    """The old name of `interpolate`."""
+    warnings.warn("upsample is deprecated: use interpolate", stacklevel=2)
+    return interpolate(input, size, scale_factor, mode, align_corners)

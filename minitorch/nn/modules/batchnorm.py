@@ -11,6 +11,7 @@ from typing import Any
 import minitorch
 from minitorch import Tensor
 from minitorch.nn import functional as F
+from minitorch.nn.functional.checks import require_tensors
 from minitorch.nn.modules.normalization import _Affine
 from minitorch.nn.parameter import Device, DType
 
@@ -65,6 +66,7 @@ class _NormBase(_Affine):
         self.reset_running_stats()
 
     def _check_input_dim(self, input: Tensor) -> None:
+        require_tensors(type(self).__name__, input=input)
         if input.ndim not in self._ranks:
             raise ValueError(
                 f"{type(self).__name__} expected {' or '.join(f'{rank}D' for rank in self._ranks)} input "

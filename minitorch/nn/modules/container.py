@@ -107,6 +107,11 @@ class Sequential(_ModuleSequence):
         named: Iterable[tuple[Any, Any]] = enumerate(args)
         if len(args) == 1 and isinstance(args[0], OrderedDict):
             named = args[0].items()
+        elif len(args) == 1 and isinstance(args[0], Iterable) and not isinstance(args[0], Module):
+            raise TypeError(
+                f"{type(args[0]).__name__} is not a Module subclass. Write Sequential(*layers), with a star, "
+                "or name the layers in an OrderedDict."
+            )
         for name, module in named:
             self.add_module(str(name), module)
 

@@ -48,9 +48,11 @@ def to(
     dtype: DType = None,
     non_blocking: bool = False,
     *,
+    tensor: Tensor | None = None,
     memory_format: minitorch.memory_format | None = None,
 ) -> AnyModule:
     """Move to a device, a floating-point dtype, or those of a tensor. Integer buffers keep their dtype."""
+    device = device if tensor is None else tensor
     if isinstance(device, Tensor):
         dtype, device = device.dtype, device.device
     elif isinstance(device, (minitorch.dtype, type)):

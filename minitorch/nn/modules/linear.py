@@ -9,11 +9,12 @@ import minitorch
 from minitorch import Tensor
 from minitorch.nn import functional as F
 from minitorch.nn import init
+from minitorch.nn.functional.checks import require_tensors
 from minitorch.nn.modules.lazy import LazyModuleMixin
 from minitorch.nn.modules.module import Module
 from minitorch.nn.parameter import Device, DType, Parameter, UninitializedParameter, UninitializedTensorMixin
 
-__all__ = ["Identity", "LazyLinear", "Linear"]
+__all__ = ["Bilinear", "Identity", "LazyLinear", "Linear"]
 
 
 class Identity(Module):
@@ -70,6 +71,46 @@ class NonDynamicallyQuantizableLinear(Linear):
     """A plain `Linear`, under the name that torch prints for attention's output projection."""
 
 
+class Bilinear(Module):
+    """Maps two inputs to one output, whose feature k is `input1 @ weight[k] @ input2 + bias[k]`."""
+
+    bias: Parameter | None
+
+    def __init__(
+        self,
+        in1_features: int,
+        in2_features: int,
+        out_features: int,
+        bias: bool = True,
+        device: Device = None,
+        dtype: DType = None,
+    ) -> None:
+        super().__init__()
+        self.in1_features, self.in2_features, self.out_features = in1_features, in2_features, out_features
+        shape = out_features, in1_features, in2_features
+        self.weight = Parameter(minitorch.empty(shape, device=device, dtype=dtype))
+        self.register_parameter("bias", Parameter(self.weight.new_empty(out_features)) if bias else None)
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        """Draw the weight and bias uniformly from ±1 / sqrt(in1_features)."""
+        if self.in1_features <= 0:
+            raise ValueError(f"in1_features must be positive, not {self.in1_features}")
+        bound = 1 / math.sqrt(self.in1_features)
+        init.uniform_(self.weight, -bound, bound)
+        if self.bias is not None:
+            init.uniform_(self.bias, -bound, bound)
+
+    def forward(self, input1: Tensor, input2: Tensor) -> Tensor:
+        return F.bilinear(input1, input2, self.weight, self.bias)
+
+    def extra_repr(self) -> str:
+        return (
+            f"in1_features={self.in1_features}, in2_features={self.in2_features}, "
+            f"out_features={self.out_features}, bias={self.bias is not None}"
+        )
+
+
 class LazyLinear(LazyModuleMixin, Linear):
     """A `Linear` that takes `in_features` from its first input."""
 
@@ -88,6 +129,7 @@ class LazyLinear(LazyModuleMixin, Linear):
             super().reset_parameters()
 
     def initialize_parameters(self, input: Tensor) -> None:
+        require_tensors("linear", input=input)
         if not isinstance(self.weight, UninitializedTensorMixin):  # a checkpoint gave it its shape
             self.in_features = self.weight.shape[1]
             return

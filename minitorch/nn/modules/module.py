@@ -19,6 +19,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Self, TypeVar
 
 from minitorch import Tensor
+from minitorch.core.missing import why_missing
 from minitorch.nn.modules import convert, hooks, state
 from minitorch.nn.modules.hooks import Hooks, global_forward_hooks, global_forward_pre_hooks
 from minitorch.nn.modules.hooks import register_module_forward_hook as register_module_forward_hook
@@ -94,6 +95,8 @@ class Module:
             if name in attributes.get(registry, ()):
                 return attributes[registry][name]
         advice = "" if "_modules" in attributes else ". Did its __init__ call super().__init__() first?"
+        if name in ("compile", "share_memory"):
+            advice = f": {why_missing(f'Module.{name}')}"
         raise AttributeError(f"'{type(self).__name__}' object has no attribute '{name}'{advice}")
 
     def __delattr__(self, name: str) -> None:
@@ -140,6 +143,10 @@ class Module:
         if not isinstance(name, str):
             raise TypeError(f"The name of a {kind.__name__} must be a string, not {type(name).__name__}.")
         if value is not None and not isinstance(value, kind):
+            if isinstance(value, type) and issubclass(value, kind):
+                raise TypeError(
+                    f"{value.__name__} is a class, not a {kind.__name__}. Make one: {value.__name__}(...)."
+                )
             raise TypeError(
                 f"cannot assign a {type(value).__name__} to '{name}': it must be a {kind.__name__} or None."
             )

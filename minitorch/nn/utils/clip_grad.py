@@ -11,8 +11,9 @@ from types import GeneratorType
 
 import minitorch
 from minitorch import Tensor
+from minitorch.ops.legacy import without_underscore
 
-__all__ = ["clip_grad_norm_", "clip_grad_value_", "clip_grads_with_norm_", "get_total_norm"]
+__all__ = ["clip_grad_norm", "clip_grad_norm_", "clip_grad_value_", "clip_grads_with_norm_", "get_total_norm"]
 
 Tensors = Tensor | Iterable[Tensor]
 
@@ -36,6 +37,9 @@ def clip_grad_norm_(
     total_norm = get_total_norm(_gradients(listed), norm_type, error_if_nonfinite)
     clip_grads_with_norm_(listed, max_norm, total_norm)
     return total_norm
+
+
+clip_grad_norm = without_underscore(clip_grad_norm_)
 
 
 @minitorch.no_grad()

@@ -11,6 +11,12 @@ def _linear(d: Draw) -> tuple[Call, Call]:
     return call(features, d.side(), **d.some(bias=False)), call(input)
 
 
+def _bilinear(d: Draw) -> tuple[Call, Call]:
+    batch, (first, second, out) = d.shape(max_dims=2), d.shape(3, 3, min_side=1)
+    inputs = d.tensor((*batch, first)), d.tensor((*batch, second + d.rarely()))
+    return call(first, second, out, **d.some(bias=False)), call(*inputs)
+
+
 def _lazy_linear(d: Draw) -> tuple[Call, Call]:
     return call(d.integer(1, 4), **d.some(bias=False)), call(
         d.tensor((*d.shape(max_dims=2), d.integer(1, 4)))
@@ -32,6 +38,7 @@ def _unflatten(d: Draw) -> tuple[Call, Call]:
 
 RECORDS: list[Record] = [
     Layer("nn.Linear", _linear),
+    Layer("nn.Bilinear", _bilinear),
     Layer("nn.LazyLinear", _lazy_linear),
     Layer("nn.Identity", lambda d: (call(**d.some(ignored=3)), call(d.tensor()))),
     Layer("nn.Flatten", _flatten),

@@ -166,6 +166,7 @@ RECORDS: list[Record] = [
         "nn.functional.cosine_similarity",
         lambda d: call(*_pair(d), **d.some(dim=-1, eps=2.0)),
         specials=False,
+        also=("cosine_similarity",),
     ),
     Op("nn.functional.pairwise_distance", lambda d: call(*_pair(d), **_distance_options(d)), specials=False),
     Layer("nn.CosineSimilarity", lambda d: (call(**d.some(dim=-1, eps=2.0)), call(*_pair(d)))),

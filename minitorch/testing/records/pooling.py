@@ -94,6 +94,11 @@ RECORDS: list[Record] = [
     # Whether a neighbour of weight 0 spreads its NaN depends on the kernel.
     Op("nn.functional.interpolate", partial(as_function, _upsample), specials=False),
     Op("nn.functional.interpolate", _antialiased, specials=False),
+    Op(
+        "nn.functional.upsample",
+        lambda d: call(d.tensor(d.shape(4, 4, min_side=2)), **_amount(d, 2)),
+        specials=False,
+    ),
     Layer("nn.Upsample", _upsample),
     Layer("nn.UpsamplingNearest2d", _upsample_2d),
     Layer("nn.UpsamplingBilinear2d", _upsample_2d),

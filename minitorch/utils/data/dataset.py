@@ -57,6 +57,12 @@ class TensorDataset(Dataset[tuple[Tensor, ...]]):
     """Sample i is the tuple of row i of each tensor."""
 
     def __init__(self, *tensors: Tensor) -> None:
+        for each in tensors:
+            if not callable(getattr(each, "size", None)):
+                raise TypeError(
+                    f"TensorDataset takes tensors, not {type(each).__name__}. "
+                    "Convert each with tensor() or from_numpy(), and pass them one by one."
+                )
         sizes = [tensor.size(0) for tensor in tensors]
         if len(set(sizes)) > 1:
             raise AssertionError(

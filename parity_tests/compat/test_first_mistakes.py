@@ -1,0 +1,113 @@
+"""A beginner's mistake, or a part that is left out, gets a message that names it."""
+
+import inspect
+
+import numpy as np
+import pytest
+import torch
+
+import minitorch
+from minitorch import nn
+from minitorch.nn import functional as F
+from minitorch.runner.alias import explain_import_error
+
+
+def run(code, lib):
+    names = {"lib": lib, "nn": lib.nn, "F": lib.nn.functional, "np": np}
+    return eval(code, names | {"x": lib.ones(2, 2), "model": lib.nn.Linear(2, 2)})
+
+
+MISTAKES = {
+    "model([1.0, 2.0])": r"linear\(\): argument 'input' must be Tensor, not list",
+    "model(nn.LSTM(2, 2)(x))": r"out, _ = lstm\(x\)",
+    "F.cross_entropy(x, [0, 1])": r"cross_entropy\(\): argument 'target'",
+    "nn.Sequential(model, nn.ReLU)": r"ReLU\(\.\.\.\)",
+    "nn.Sequential([model])": r"Sequential\(\*layers\)",
+    "nn.Sequential({'a': model})": "OrderedDict",
+    "F.cross_entropy(x, lib.tensor([-100, 7]))": "Target 7 is out of bounds",
+    "F.nll_loss(x[0], lib.tensor(-1))": "Target -1 is out of bounds",
+    "nn.Embedding(3, 1)(lib.tensor([[0, 5]]))": "index out of range in self.*index 5",
+    "nn.Embedding(3, 1)(lib.tensor(3))": "index 3",
+    "lib.max(x, 0.0)": r"clamp\(min=0.0\)",
+    "x.min(1.5)": r"clamp\(max=1.5\)",
+    "lib.optim.SGD(model.parameters, 0.1)": r"model.parameters\(\)",
+    "lib.optim.SGD(model, 0.1)": r"model.parameters\(\)",
+    "lib.optim.Adam(nn.Sequential(model))": r"model.parameters\(\)",
+    "lib.optim.Adam(model.parameters(), lr='1e-3')": r"lr must be a number.*float\(\)",
+    "lib.utils.data.TensorDataset(np.ones(2))": "from_numpy",
+}
+
+
+@pytest.mark.parametrize("code", MISTAKES)
+def test_a_mistake_has_torchs_type_and_says_what_to_write(code):
+    with pytest.raises((TypeError, IndexError)) as theirs:
+        run(code, torch)
+    with pytest.raises(theirs.type, match=MISTAKES[code]):
+        run(code, minitorch)
+
+
+def test_a_parameter_list_is_still_something_to_optimize():
+    parameters = nn.ParameterList([minitorch.ones(1)])
+    assert minitorch.optim.SGD(parameters).param_groups[0]["params"][0] is parameters[0]
+
+
+LAYERS = {
+    "linear": lambda: nn.LazyLinear(2),
+    "conv1d": lambda: nn.Conv1d(2, 2, 1),
+    "conv_transpose2d": lambda: nn.ConvTranspose2d(2, 2, 1),
+    "BatchNorm1d": lambda: nn.BatchNorm1d(2),
+    "InstanceNorm1d": lambda: nn.InstanceNorm1d(2),
+    "layer_norm": lambda: nn.LayerNorm(2),
+    "rms_norm": lambda: nn.RMSNorm(2),
+    "group_norm": lambda: nn.GroupNorm(1, 2),
+    "embedding": lambda: nn.Embedding(2, 2),
+}
+LOSSES = ["cross_entropy", "binary_cross_entropy", "binary_cross_entropy_with_logits", "kl_div"]
+LOSSES += [name for name in dir(F) if name.endswith("_loss")]
+
+
+@pytest.mark.parametrize("kind", [list, tuple, np.array])
+@pytest.mark.parametrize("name", LAYERS)
+def test_a_layer_names_itself_when_given_no_tensor(name, kind):
+    with pytest.raises(TypeError, match=rf"^{name}\(\): argument 'input' must be Tensor"):
+        LAYERS[name]()(kind([[1, 0], [0, 1]]))
+
+
+@pytest.mark.parametrize("name", LOSSES)
+def test_a_loss_names_itself_and_the_argument(name):
+    loss = getattr(F, name)
+    required = [p.name for p in inspect.signature(loss).parameters.values() if p.default is p.empty]
+    for wrong in required[:2]:
+        with pytest.raises(TypeError, match=rf"^{name}\(\): argument '{wrong}' must be Tensor, not ndarray"):
+            loss(**dict.fromkeys(required, minitorch.ones(2, 2)) | {wrong: np.ones((2, 2))})
+
+
+MISSING = {
+    "x.share_memory_()": "processes share",
+    "model.share_memory()": "processes share",
+    "np.from_dlpack(x)": "DLPack",
+    "lib._foreach_add_": r"_foreach_\* ops",
+    "lib.jit.script": "TorchScript",
+    "lib.distributed": "distributed training",
+    "lib.multiprocessing.spawn": "distributed training",
+    "nn.parallel.DistributedDataParallel": "distributed training",
+    "lib.compiler": "have torch.compile",
+    "lib.onnx": "ONNX",
+    **{
+        f"lib.{name}": f"have .*torch.{name}"
+        for name in ("distributions", "func", "compile", "export", "special")
+    },
+    **{f"{owner}.absent": "docs/api.md" for owner in ("lib", "nn", "F", "lib.linalg", "lib.optim")},
+}
+
+
+@pytest.mark.parametrize("code", MISSING)
+def test_what_is_left_out_says_so(code):
+    with pytest.raises(AttributeError, match=MISSING[code]):
+        run(code, minitorch)
+
+
+def test_a_name_that_cannot_be_imported_points_to_the_list():
+    with pytest.raises(ImportError) as caught:
+        from minitorch.nn import Absent  # noqa: F401
+    assert "docs/api.md" in explain_import_error(caught.value)
