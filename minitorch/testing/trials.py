@@ -183,7 +183,8 @@ class SchedulerTrial(Trial):
         def start() -> tuple[Any, Any]:
             groups = [{"params": [first]}, {"params": [second], "lr": 0.03}]
             optimizer = observer.placeholders[OPTIMIZER] = adapter.lookup("optim.SGD")(groups, 0.1, 0.9)
-            return optimizer, observer.invoke(adapter.lookup(self.path), self.call, optimizer)
+            leading = () if "optimizer" in self.call.kwargs else (optimizer,)
+            return optimizer, observer.invoke(adapter.lookup(self.path), self.call, *leading)
 
         optimizer, scheduler = start()
         for step, metric in enumerate(noise((self.record.steps,), self.seed).tolist()):

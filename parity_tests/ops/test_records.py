@@ -31,5 +31,5 @@ def test_record(device, oracle_device, record, pytestconfig):
         record, subject, oracle=oracle, known=KNOWN_DIFFERENCES, examples=example_count(record)
     )
     assert outcome.examples, f"{subject.name} has no {record.name}"
-    if outcome.examples >= 25:
+    if outcome.examples >= 10:
         assert outcome.valid >= outcome.examples / 10, "torch refuses nearly all of this record's samples"

@@ -125,6 +125,6 @@ RECORDS: list[Record] = [
     _scheduler("OneCycleLR", _one_cycle),
     _scheduler("ReduceLROnPlateau", _plateau, metric=True),
     _scheduler("SequentialLR", _sequential),
-    _scheduler("ChainedScheduler", lambda d: call(_parts(d, d.integer(1, 3)))),
+    _scheduler("ChainedScheduler", lambda d: call(_parts(d, d.integer(1, 3)), optimizer=OPTIMIZER)),
     Scheduler("optim.swa_utils.SWALR", lambda d: call(0.02, d.integer(0, 6), d.choice("cos", "linear"))),
 ]
