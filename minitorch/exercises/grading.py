@@ -21,7 +21,7 @@ from minitorch.exercises.folders import exercise_in, locate_tests
 __all__ = ["Grades", "Result", "grade"]
 
 SECONDS_PER_TEST = 10.0
-_STARTUP_SECONDS = 20  # for importing torch
+_STARTUP_SECONDS = 60  # for importing torch
 _EXAMINER = Path(__file__).with_name("examiner.py")
 
 
@@ -68,7 +68,7 @@ def grade(folder: str | Path, tests: Sequence[str] = (), timeout: float = SECOND
         log = Path(scratch, "log.jsonl")
         log.touch()
         job = {"folder": str(folder), "functions": exercise.functions, "tests": located, "timeout": timeout}
-        error = _examine(json.dumps(job), log, _STARTUP_SECONDS + 3 * timeout)
+        error = _examine(json.dumps(job), log, _STARTUP_SECONDS + 10 * timeout)
         records = [json.loads(line) for line in log.read_text(encoding="utf-8").splitlines()]
 
     results: dict[str, Result] = {}

@@ -15,6 +15,7 @@ from typing import Any
 from minitorch.testing.adapters import Adapter, TorchLike
 from minitorch.testing.cases import Call, Make, Name, Placeholder, TensorSpec, leaves
 from minitorch.testing.judging import Mismatch
+from minitorch.testing.observing import noise
 from minitorch.testing.trials import LayerTrial, Trial
 
 
@@ -71,6 +72,9 @@ def input_lines(trial: Trial, device: bool = False) -> list[str]:
 def failure_message(mismatch: Mismatch, subject: str, oracle: str, call: str, script: str) -> str:
     """Both answers, the smallest input that was found, and how to see it again."""
     example = "\n".join(f"  {line}" for line in [*input_lines(mismatch.trial), f"result = {call}"])
+    if mismatch.aspect == "gradient":
+        upstream = noise((3,), mismatch.trial.seed).tolist()
+        example += f"\n  # The upstream gradient, element by element, is {str(upstream)[:-1]}, ...]"
     return (
         f"{mismatch.explain(subject, oracle)}\n\nThe smallest input found:\n{example}\n\n"
         f"A script that reproduces it:\n\n{script}"
