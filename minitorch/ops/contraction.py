@@ -149,5 +149,8 @@ def _contract(a: Labelled, b: Labelled, keep: set[Label]) -> Labelled:
     left, right = grouped(a, batch, rows, inner), grouped(b, batch, inner, columns)
     labels = batch + rows + columns
     return Labelled(
-        (left.bmm(right) if inner else left * right).reshape([sizes[label] for label in labels]), labels
+        (left * right if left.shape[-1] == 1 else left.bmm(right)).reshape(
+            [sizes[label] for label in labels]
+        ),
+        labels,
     )

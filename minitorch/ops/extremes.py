@@ -36,6 +36,12 @@ def shared_among_ties(grad: Tensor, input: Tensor, dims: Shape, result: Tensor) 
     return aligned(grad, input._shape, dims) / winners.sum(dims, keepdim=True) * winners
 
 
+def _shared_among_equals(grad: Tensor, input: Tensor, dims: Shape, result: Tensor) -> Tensor:
+    """The same for `amax` and `amin`, where NaN ties with nothing, and so makes the gradients NaN."""
+    winners = input == aligned(result, input._shape, dims)
+    return aligned(grad, input._shape, dims) / winners.sum(dims, keepdim=True) * winners
+
+
 def scattered_back(grad: Tensor, input_shape: Shape, dim: int, indices: Tensor) -> Tensor:
     """The derivative of an op that picks elements along a dimension and says which."""
     if not input_shape:
@@ -95,13 +101,10 @@ def _extreme_pair(input: Tensor, method: str, dim: int, keepdim: bool) -> tuple[
 
 # One kernel serves several ops, which differ in the name of their node.
 _VALUE_OPS = {
-    name: primitive(node=node, input=shared_among_ties)(_extreme_value)
-    for name, node in [
-        ("amax", "AmaxBackward0"),
-        ("amin", "AminBackward0"),
-        ("max", "MaxBackward1"),
-        ("min", "MinBackward1"),
-    ]
+    "amax": primitive(node="AmaxBackward0", input=_shared_among_equals)(_extreme_value),
+    "amin": primitive(node="AminBackward0", input=_shared_among_equals)(_extreme_value),
+    "max": primitive(node="MaxBackward1", input=shared_among_ties)(_extreme_value),
+    "min": primitive(node="MinBackward1", input=shared_among_ties)(_extreme_value),
 }
 _PAIR_OPS = {
     name: primitive(node=node, outputs=("values", "indices"), input=scattered_back)(_extreme_pair)

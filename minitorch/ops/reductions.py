@@ -151,6 +151,7 @@ def mean(
 
 def _prod_backward(grad: Tensor, input: Tensor, dims: Shape) -> Tensor:
     """The product of all the others. `result / input` would fail on zeros."""
+    input = input.to(grad.dtype)
     rows, dim = (input, dims[0]) if len(dims) == 1 else (input.reshape(-1), 0)
     others = products_before(rows, dim) * products_before(rows.flip(dim), dim).flip(dim)
     return aligned(grad, input.shape, dims) * others.view(input.shape)

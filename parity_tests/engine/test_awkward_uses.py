@@ -114,6 +114,22 @@ def test_zero_grad_keeps_gradients_that_are_views(lib, device, owner):
     return layer.weight.grad is grad, flat
 
 
+@pytest.mark.parametrize("name", ["amax", "amin", "max", "min"])
+@same_as_torch
+def test_the_gradient_of_an_extreme_that_is_nan(lib, device, name):
+    x = lib.tensor([1.0, np.nan, 3.0], device=device, requires_grad=True)
+    return lib.autograd.grad(getattr(x, name)(), x)
+
+
+@same_as_torch
+def test_corners_of_layout_and_dtype(lib, device):
+    column = lib.ones(2, device=device).as_strided((2, 1, 1), (1, 2, 2))
+    table, mask = lib.zeros(2, 2, device=device), lib.tensor([True, False], device=device)
+    table[:, mask] = lib.tensor(3, device=device)
+    one = lib.ones(1, device=device)
+    return (column - lib.ones(2, 1, device=device)).stride()[:2], table, lib.einsum("i,i", one, one.double())
+
+
 def test_a_subclass_may_be_generic():
     T = typing.TypeVar("T")
 

@@ -53,7 +53,7 @@ def functional(names):
 
 # Tensor ops: minitorch answers where torch refuses.
 known(
-    "arange linspace pow Tensor.__rpow__ clamp clamp_min addcmul trace median topk",
+    "arange linspace pow Tensor.__rpow__ clamp clamp_min addcmul trace median topk cumsum cumprod",
     "Torch has no bool kernel for these; minitorch computes the answer.",
     ("exception",),
     torch_says("not implemented for 'Bool'", "does not support bool"),
@@ -88,7 +88,9 @@ known(
     ("exception",),
     lambda m: not hasattr(m.trial.call.args[2], "shape") and torch_says("a single memory location")(m),
 )
-known("unique", "Torch refuses some empty inputs.", ("exception",), torch_says("0 sized dimensions"))
+known(
+    "unique", "Torch refuses some empty inputs.", ("exception",), torch_says("0 sized dim", "zero sized dim")
+)
 
 # Tensor ops: minitorch refuses where torch answers, or raises another type.
 known(
@@ -195,7 +197,7 @@ known(
     lambda m: np.isfinite(m.trial.numbers()).all() and not np.isfinite(torchs(m, "values").array).all(),
 )
 known(
-    "norm linalg.*norm prod cumprod",
+    "norm linalg.*norm prod cumprod var std",
     "With NaN or infinity in a norm or product, which of its gradients are NaN depends on the formula.",
     ("gradient",),
     lambda m: not np.isfinite(m.trial.numbers()[: m.trial.tensors[0].values.size]).all(),
@@ -322,4 +324,16 @@ known(
     "A pooled signal keeps channels last; torch's kernel for inference does not.",
     ("strides",),
     has_strided_argument,
+)
+known(
+    "matmul",
+    "Torch cannot write a folded batch to a permuted out=.",
+    ("exception",),
+    lambda m: has_out(m) and has_strided_argument(m) and torch_says("must match the size")(m),
+)
+known(
+    "mean",
+    "When both the dtype and the dimension are wrong, either may be reported first.",
+    ("exception type",),
+    lambda m: isinstance(m.actual, IndexError) and torch_says("could not infer output dtype")(m),
 )
