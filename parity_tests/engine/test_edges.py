@@ -51,6 +51,11 @@ MISTAKES = {
     "fewer gradients than outputs": lambda lib, x: lib.autograd.backward([x.requires_grad_(), x], [x]),
     "rows that partly overlap": lambda lib, x: (y := x.repeat(2, 1))[1:].add_(y[:-1]),
     "selecting into the input": lambda lib, x: lib.index_select(x, 0, x.new_zeros(2).long(), out=x),
+    "selecting into an expanded tensor": lambda lib, x: lib.index_select(
+        x, 0, x.new_zeros(1).long(), out=x.new_ones(1).expand(2, 3)
+    ),
+    "a negative deviation": lambda lib, x: lib.normal(0.0, -lib.ones(2)),
+    "a seed below 64 bits": lambda lib, x: lib.Generator().manual_seed(-(2**63) - 1),
     "scattering a tensor into itself": lambda lib, x: x.scatter_(0, x.new_zeros(2, 3).long(), x),
 }
 
@@ -211,3 +216,45 @@ def test_nested_modes_each_see_an_op_innermost_first(device):
     with Named("outer"), Named("inner"):
         x.exp()
     assert seen == [("inner", "exp"), ("outer", "exp")]
+
+
+@same_as_torch
+def test_only_the_nans_share_the_gradient_of_a_maximum(lib, device):
+    return with_gradients(lib.max, lib.tensor([1.0, math.nan, 3.0, math.nan], device=device))
+
+
+def test_the_rest_of_a_scattered_source_gets_zeros(device):
+    """torch's own derivative fails here too."""
+    x, index = wave(minitorch, device, 2, 2), minitorch.tensor([[1]], device=device)
+    _, (grad,) = with_gradients(lambda src: x.scatter(0, index, src), x)
+    assert grad.tolist() == [[3, 0], [0, 0]]
+
+
+@same_as_torch
+def test_one_element_that_was_broadcast_gets_a_sum(lib, device):
+    return with_gradients(lib.add, wave(lib, device, 1), wave(lib, device, 3))
+
+
+@same_as_torch
+def test_rarer_arguments(lib, device):
+    return [
+        lib.tensor([149.0, -251.0], device=device).round(decimals=-2),
+        wave(lib, device, 2, 3).rot90(1, (-2, -1)),
+        lib.repeat_interleave(lib.tensor([2, 0, 1], device=device)),
+        lib.linalg.matrix_norm(lib.zeros(2, 3, 0, device=device), 1),
+        lib.from_numpy(np.arange(6.0)).resize_(2, 3),  # borrowed memory cannot grow, and need not
+    ]
+
+
+@same_as_torch
+def test_a_batch_times_one_matrix_is_one_product(lib, device):
+    product = wave(lib, device, 2, 3, 4) @ wave(lib, device, 4, 5).requires_grad_()
+    return product, product.grad_fn.next_functions[0][0].name()
+
+
+@same_as_torch
+def test_new_data_of_the_same_kind_keeps_a_leafs_node(lib, device):
+    x = wave(lib, device, 2, 3).requires_grad_()
+    before = x.sin()
+    x.data = wave(lib, device, 2, 3, phase=2)
+    return before.grad_fn.next_functions[0][0] is x.sin().grad_fn.next_functions[0][0]
