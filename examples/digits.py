@@ -9,10 +9,9 @@ import sys
 from importlib import import_module
 from pathlib import Path
 
-from minitorch.utils.data import DataLoader, TensorDataset, random_split
-
 import minitorch as torch
 from minitorch import nn
+from minitorch.utils.data import DataLoader, TensorDataset, random_split
 
 
 def require(module, package):

@@ -250,7 +250,9 @@ def logspace(
     """`base` to the power of `linspace(start, end, steps)`."""
     dtype, device = placement(options)
     exponents = _evenly_spaced(start, end, steps, device, not dtype.is_floating_point)
-    return with_options((base**exponents).to(dtype), options)
+    # A GPU's pow may fall a rounding short of a whole number, which the cast would then lose.
+    powers = base**exponents if dtype.is_floating_point else base**exponents * (1 + 2**-51)
+    return with_options(powers.to(dtype), options)
 
 
 def eye(n: int, m: int | None = None, **options: Unpack[Options]) -> Tensor:

@@ -215,9 +215,9 @@ def split(tensor: Tensor, split_size_or_sections: Sizes, dim: int = 0) -> tuple[
 @composite
 def chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
     """Cut a dimension into at most `chunks` views of equal size; the last may be smaller."""
-    dim, length = _sized_dim(input, dim, "chunk")
     if chunks <= 0:
         raise RuntimeError(f"chunk expects `chunks` to be greater than 0, not {chunks}")
+    dim, length = _sized_dim(input, dim, "chunk")
     return split(input, -(-length // chunks) if length else [0] * chunks, dim)
 
 

@@ -337,3 +337,9 @@ known(
     ("exception type",),
     lambda m: isinstance(m.actual, IndexError) and torch_says("could not infer output dtype")(m),
 )
+known(
+    "nn.functional.scaled_dot_product_attention",
+    "With grouped heads torch takes its plain kernel more often, whose result is contiguous.",
+    ("strides",),
+    lambda m: m.trial.call.kwargs.get("enable_gqa") and has_strided_argument(m),
+)
