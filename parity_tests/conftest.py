@@ -5,6 +5,7 @@ import zlib
 import pytest
 import torch
 from hypothesis import HealthCheck, settings
+from hypothesis.internal.conjecture import providers
 
 DEFAULT_EXAMPLES = 25
 DEEP_EXAMPLES = 1000
@@ -39,6 +40,8 @@ def pytest_configure(config):
         suppress_health_check=list(HealthCheck),
     )
     settings.load_profile("parity")
+    # Hypothesis mixes in the literals of whichever modules are loaded, so test order would change the inputs.
+    providers._get_local_constants = lambda: providers._local_constants
     torch.set_num_threads(1)  # the tensors are tiny, and the order of a sum should not depend on the machine
     # The oracle must compute float32 in float32; on a GPU it would otherwise round to TF32 in convolutions.
     torch.backends.cudnn.allow_tf32 = False

@@ -83,6 +83,14 @@ def test_a_planted_fault_is_located(device, plant, monkeypatch, capsys):
     assert f"{call} differs from torch at {__file__}, line {line}:\n  {what}" in capsys.readouterr().err
 
 
+def test_no_wrapper_outlives_the_check():
+    owners = minitorch.Tensor, nn.Hardtanh, nn.ReLU6, minitorch.optim.AdamW, F
+    before = [dict(vars(owner)) for owner in owners]
+    with lockstep():
+        assert dict(vars(nn.ReLU6)) != before[2]
+    assert [dict(vars(owner)) for owner in owners] == before
+
+
 def test_checking_changes_nothing_and_says_what_it_did(device, capsys):
     expected, forward = script(device), nn.Linear.forward
     with lockstep():

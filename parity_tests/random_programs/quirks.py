@@ -22,4 +22,15 @@ def tolerated_write_to_expanded_tensor(program, template, x):
     )
 
 
-QUIRKS = [graph_work_in_inference_mode, tolerated_write_to_expanded_tensor]
+def write_to_a_view_that_torch_takes_for_a_leaf(program, template, x):
+    """If a view's base has come to require grad, torch refuses a write until the view's `grad_fn` is read."""
+    view = program.twins.ours[x]
+    unread = view._base is not None and view._base._grad_fn is not None and view._grad_fn is None
+    return unread and ("_(" in template or "= " in template)
+
+
+QUIRKS = [
+    graph_work_in_inference_mode,
+    tolerated_write_to_expanded_tensor,
+    write_to_a_view_that_torch_takes_for_a_leaf,
+]

@@ -69,9 +69,13 @@ def lockstep() -> Iterator[None]:
         sys.exit(f"minitorch: --check needs real torch (pip install torch), but importing it failed: {error}")
     watcher = _Watcher(oracle)
     with contextlib.ExitStack() as undo:
-        for owner, name, path in list(_public_callables(oracle.library)):
-            function = getattr(owner, name)
-            undo.callback(setattr, owner, name, function)
+        # Look them all up first, or a subclass would find the wrapper that its base has just been given.
+        found = [(*place, getattr(*place[:2])) for place in _public_callables(oracle.library)]
+        for owner, name, path, function in found:
+            if name in vars(owner):
+                undo.callback(setattr, owner, name, function)
+            else:
+                undo.callback(delattr, owner, name)
             wrapper = watcher.wrap(path, function)
             if not isinstance(owner, type):  # so that pickle finds the wrapper under its name
                 wrapper.__module__, wrapper.__qualname__ = owner.__name__, name
