@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 
 __all__ = ["all", "any", "count_nonzero", "mean", "prod", "sum"]
 
+_SHORT_SUM = 4096  # elements: up to here, adding in float32 is accurate enough in any order
+
 
 def dims_to_reduce(input: Tensor, dim: Dims) -> Shape:
     """The dimensions that a `dim=` argument names, in order. None, or an empty list, is all of them."""
@@ -60,7 +62,7 @@ def total(array: Array, dims: Shape) -> Array:
     if array.dtype.kind != "f":
         return array.sum(dims, dtype=np.int64)
     if not isinstance(array, np.ndarray):
-        return array.sum(dims)
+        return array.sum(dims, dtype=np.float64 if count(array.shape, dims) > _SHORT_SUM else None)
     quick = None if settings.plain_kernels else _total_as_product(array, dims)
     # Down the rows NumPy adds one at a time, and in float32 a million of them are off by a percent.
     return array.sum(dims, dtype=np.float64) if quick is None else quick
@@ -69,7 +71,7 @@ def total(array: Array, dims: Shape) -> Array:
 def _total_as_product(array: Array, dims: Shape) -> Array | None:
     """A short sum over the first or the last dimensions is several times faster as a product with ones."""
     length = count(array.shape, dims)
-    if not (array.flags.c_contiguous and 0 < length <= 4096 and array.size >= 1024):
+    if not (array.flags.c_contiguous and 0 < length <= _SHORT_SUM and array.size >= 1024):
         return None
     if dims == tuple(range(len(dims))):
         return np.ones(length, array.dtype) @ array.reshape(length, -1)

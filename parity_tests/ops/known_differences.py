@@ -125,10 +125,10 @@ known(
 )
 known(
     "einsum",
-    "Every contraction is a matrix product. Torch multiplies and sums instead where a side is 1, "
+    "Every contraction is a matrix product. Torch multiplies and sums instead where a side is 0 or 1, "
     "which accepts bool, and makes small integers int64.",
     ("exception", "dtype"),
-    lambda m: m.trial.dtype not in FLOATS and any(1 in spec.shape for spec in m.trial.tensors),
+    lambda m: m.trial.dtype not in FLOATS and any({0, 1} & set(spec.shape) for spec in m.trial.tensors),
 )
 
 # Tensor ops: layouts and versions.
@@ -285,8 +285,8 @@ known(
     lambda m: has_out(m) and has_empty_argument(m) and has_strided_argument(m),
 )
 known(
-    "nn.functional.binary_cross_entropy_with_logits nn.BCEWithLogitsLoss",
-    "An unreduced loss has the layout of the input; torch's has that of the target.",
+    "nn.functional.binary_cross_entropy* nn.BCE*Loss",
+    "An unreduced loss is laid out like any pointwise result; torch's follows one argument alone.",
     ("strides",),
     has_strided_argument,
 )
