@@ -114,7 +114,7 @@ for dims in (1, 2, 3):
         Op(f"nn.functional.conv{dims}d", partial(_conv, dims, False), **options),
         Op(f"nn.functional.conv_transpose{dims}d", partial(_conv, dims, True), **options),
         *(
-            Layer(f"nn.{kind}{dims}d", partial(_conv_layer, dims, kind), **options)
+            Layer(f"nn.{kind}{dims}d", partial(_conv_layer, dims, kind), random=kind == "LazyConv", **options)
             for kind in ("Conv", "ConvTranspose", "LazyConv")
         ),
     ]

@@ -39,7 +39,7 @@ def _unflatten(d: Draw) -> tuple[Call, Call]:
 RECORDS: list[Record] = [
     Layer("nn.Linear", _linear),
     Layer("nn.Bilinear", _bilinear),
-    Layer("nn.LazyLinear", _lazy_linear),
+    Layer("nn.LazyLinear", _lazy_linear, random=True),  # it draws its weights in the call
     Layer("nn.Identity", lambda d: (call(**d.some(ignored=3)), call(d.tensor()))),
     Layer("nn.Flatten", _flatten),
     Layer("nn.Unflatten", _unflatten),
