@@ -81,6 +81,7 @@ _LAZY_NAMES = {
     "alias_as_torch": "runner",
     "are_deterministic_algorithms_enabled": "backends.determinism",
     "autocast": "amp",
+    "compile": "compiler",
     "cosine_similarity": "nn.functional",
     "get_autocast_dtype": "amp.autocast_mode",
     "get_float32_matmul_precision": "backends.cuda",
@@ -89,6 +90,7 @@ _LAZY_NAMES = {
     "save": "serialization",
     "set_float32_matmul_precision": "backends.cuda",
     "use_deterministic_algorithms": "backends.determinism",
+    "vmap": "func",
 }
 
 if TYPE_CHECKING:
@@ -97,6 +99,10 @@ if TYPE_CHECKING:
     from minitorch import serialization as serialization, testing as testing, utils as utils
     from minitorch import version as version, viz as viz, xpu as xpu
     from minitorch import jit as jit, multiprocessing as multiprocessing, types as types
+    from minitorch import compiler as compiler, distributed as distributed, distributions as distributions
+    from minitorch import export as export, func as func, onnx as onnx, vision as vision
+    from minitorch.compiler import compile as compile
+    from minitorch.func import vmap as vmap
     from minitorch.amp import GradScaler as GradScaler, autocast as autocast
     from minitorch.amp.autocast_mode import get_autocast_dtype as get_autocast_dtype
     from minitorch.amp.autocast_mode import is_autocast_enabled as is_autocast_enabled
