@@ -33,6 +33,7 @@ from minitorch.ops.conversion import *
 from minitorch.ops.creation import *
 from minitorch.ops.exponentials import *
 from minitorch.ops.extremes import *
+from minitorch.ops.factorizations import *
 from minitorch.ops.gathering import *
 from minitorch.ops.generator import *
 from minitorch.ops.indexing import *
@@ -46,7 +47,9 @@ from minitorch.ops.random import *
 from minitorch.ops.reductions import *
 from minitorch.ops.scans import *
 from minitorch.ops.shapes import *
+from minitorch.ops.solving import *
 from minitorch.ops.sorting import *
+from minitorch.ops.special import *
 from minitorch.ops.statistics import *
 from minitorch.ops.views import *
 from minitorch.ops.legacy import *  # last, since it adds old overloads to a few of the ops above
@@ -95,7 +98,8 @@ _LAZY_NAMES = {
 
 if TYPE_CHECKING:
     from minitorch import accelerator as accelerator, amp as amp, backends as backends, cuda as cuda
-    from minitorch import linalg as linalg, nn as nn, optim as optim, profiler as profiler
+    from minitorch import linalg as linalg, special as special
+    from minitorch import nn as nn, optim as optim, profiler as profiler
     from minitorch import serialization as serialization, testing as testing, utils as utils
     from minitorch import version as version, viz as viz, xpu as xpu
     from minitorch import jit as jit, multiprocessing as multiprocessing, types as types

@@ -25,6 +25,7 @@ from minitorch.ops import (
     creation,
     exponentials,
     extremes,
+    factorizations,
     gathering,
     indexing,
     interop,
@@ -39,7 +40,9 @@ from minitorch.ops import (
     reductions,
     scans,
     shapes,
+    solving,
     sorting,
+    special,
     statistics,
     views,
 )
@@ -331,8 +334,6 @@ class Tensor(TensorBase):
     cos_ = inplace(pointwise.cos)
     cosh = pointwise.cosh
     cosh_ = inplace(pointwise.cosh)
-    erf = pointwise.erf
-    erf_ = inplace(pointwise.erf)
     exp = pointwise.exp
     exp_ = inplace(pointwise.exp)
     expm1 = pointwise.expm1
@@ -377,6 +378,27 @@ class Tensor(TensorBase):
     tanh_ = inplace(pointwise.tanh)
     trunc = pointwise.trunc
     trunc_ = inplace(pointwise.trunc)
+    digamma = special.digamma
+    digamma_ = inplace(special.digamma)
+    erf = special.erf
+    erf_ = inplace(special.erf)
+    erfc = special.erfc
+    erfc_ = inplace(special.erfc)
+    erfinv = special.erfinv
+    erfinv_ = inplace(special.erfinv)
+    lgamma = special.lgamma
+    lgamma_ = inplace(special.lgamma)
+    logit = special.logit
+    logit_ = inplace(special.logit)
+    mvlgamma = special.mvlgamma
+    mvlgamma_ = inplace(special.mvlgamma)
+    sinc = special.sinc
+    sinc_ = inplace(special.sinc)
+    xlogy = special.xlogy
+    xlogy_ = inplace(special.xlogy)
+    logaddexp = special.logaddexp
+    polygamma = special.polygamma_of
+    polygamma_ = inplace(special.polygamma_of)
     allclose = comparison.allclose
     bitwise_and = comparison.bitwise_and
     bitwise_and_ = inplace(comparison.bitwise_and)
@@ -468,6 +490,15 @@ class Tensor(TensorBase):
     mv = products.mv
     outer = products.outer
     trace = products.trace
+
+    # Linear algebra
+    cholesky_inverse = solving.cholesky_inverse
+    cholesky_solve = solving.cholesky_solve
+    det = solving.det
+    inverse = solving.inverse
+    logdet = solving.logdet
+    slogdet = solving.slogdet
+    svd = factorizations.svd
 
     # Rearranging and indexing
     diag = joining.diag

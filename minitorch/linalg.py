@@ -1,12 +1,35 @@
-"""Norms of vectors and matrices, like that part of `torch.linalg`."""
+"""Linear algebra on matrices and batches of them, like `torch.linalg`."""
 
 from typing import TYPE_CHECKING
 
 from minitorch.core.missing import explain_attributes as _explain_attributes
+from minitorch.ops.factorizations import cholesky, cholesky_ex, eigh, eigvalsh, qr, svdvals
+from minitorch.ops.factorizations import linalg_svd as svd
+from minitorch.ops.lapack import LinAlgError
 from minitorch.ops.norms import linalg_norm as norm
 from minitorch.ops.norms import matrix_norm, vector_norm
+from minitorch.ops.solving import inv, solve, solve_triangular
+from minitorch.ops.solving import linalg_det as det
+from minitorch.ops.solving import linalg_slogdet as slogdet
 
-__all__ = ["matrix_norm", "norm", "vector_norm"]
+__all__ = [
+    "LinAlgError",
+    "cholesky",
+    "cholesky_ex",
+    "det",
+    "eigh",
+    "eigvalsh",
+    "inv",
+    "matrix_norm",
+    "norm",
+    "qr",
+    "slogdet",
+    "solve",
+    "solve_triangular",
+    "svd",
+    "svdvals",
+    "vector_norm",
+]
 
 if not TYPE_CHECKING:
     __getattr__ = _explain_attributes(__name__)

@@ -6,8 +6,8 @@ it to the index that it returned.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar, overload
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, overload
 
 from minitorch.core import backend, dtypes
 from minitorch.core.backend import Array
@@ -16,17 +16,13 @@ from minitorch.core.tensor_base import TensorBase, wrap
 from minitorch.dispatch import Out, composite, primitive
 from minitorch.ops import return_types
 from minitorch.ops.comparison import maximum, minimum
-from minitorch.ops.conversion import deliver
 from minitorch.ops.reductions import aligned, count, dims_to_reduce, reduced
-from minitorch.ops.return_types import Selection
+from minitorch.ops.return_types import Outs, named
 
 if TYPE_CHECKING:
     from minitorch._tensor import Tensor
 
 __all__ = ["amax", "amin", "argmax", "argmin", "max", "min"]
-
-S = TypeVar("S", bound=Selection)
-PairOut = Sequence["Tensor"] | None
 
 
 def shared_among_ties(grad: Tensor, input: Tensor, dims: Shape, result: Tensor) -> Tensor:
@@ -61,15 +57,6 @@ def picked(input: Tensor, indices: Array, dim: int, keepdim: bool) -> tuple[Tens
     values = backend.namespace(input._device).take_along_axis(rows(input), indices, dim)
     shape = (indices.shape if keepdim else replaced(indices.shape, dim)) if input.ndim else ()
     return wrap(values.reshape(shape), input._dtype), wrap(indices.reshape(shape), dtypes.int64)
-
-
-def named(kind: type[S], pair: Sequence[Tensor], out: PairOut) -> S:
-    """Values and indices as an op's named result, copied to `out` if there is one."""
-    return (
-        kind(*pair)
-        if out is None
-        else kind(*(deliver(each, target) for each, target in zip(pair, out, strict=True)))
-    )
 
 
 def require_elements(input: Tensor, dims: Shape, op: str, error: type[Exception] = IndexError) -> None:
@@ -148,7 +135,7 @@ def _three_forms(
 
 
 @overload
-def max(input: Tensor, dim: int, keepdim: bool = False, *, out: PairOut = None) -> return_types.max: ...
+def max(input: Tensor, dim: int, keepdim: bool = False, *, out: Outs = None) -> return_types.max: ...
 @overload
 def max(
     input: Tensor, dim: Tensor | None = None, *, other: Tensor | None = None, out: Out = None
@@ -160,7 +147,7 @@ def max(input: Tensor, dim: Any = None, keepdim: bool = False, *, other: Any = N
 
 
 @overload
-def min(input: Tensor, dim: int, keepdim: bool = False, *, out: PairOut = None) -> return_types.min: ...
+def min(input: Tensor, dim: int, keepdim: bool = False, *, out: Outs = None) -> return_types.min: ...
 @overload
 def min(
     input: Tensor, dim: Tensor | None = None, *, other: Tensor | None = None, out: Out = None

@@ -13,7 +13,7 @@ from minitorch.dispatch import Out, composite, primitive
 from minitorch.ops.autocasting import autocasts
 from minitorch.ops.comparison import where
 from minitorch.ops.conversion import deliver, no_gradient
-from minitorch.ops.factorizations import svd
+from minitorch.ops.factorizations import svdvals
 from minitorch.ops.reductions import aligned, count, dims_to_reduce, reduced, reduced_shape, total
 from minitorch.ops.statistics import require_floating
 
@@ -97,13 +97,13 @@ def matrix_norm(
         return vector_norm(input, 2, dims, keepdim, dtype=dtype, out=out)
     matrices = input.to(dtype).movedim(dims, (-2, -1))
     if ord == "nuc":
-        result = svd(matrices)[1].sum(-1)
+        result = svdvals(matrices).sum(-1)
     elif isinstance(ord, str) or abs(ord) not in (1, 2, math.inf):
         raise RuntimeError(
             f'Order {ord} not supported for a matrix norm; use "fro", "nuc", 1, 2, inf or their negatives'
         )
     else:
-        sizes = svd(matrices)[1] if abs(ord) == 2 else vector_norm(matrices, 1, -2 if abs(ord) == 1 else -1)
+        sizes = svdvals(matrices) if abs(ord) == 2 else vector_norm(matrices, 1, -2 if abs(ord) == 1 else -1)
         result = sizes.amin(-1) if ord < 0 else sizes.amax(-1) if sizes.shape[-1] else sizes.sum(-1)
     return deliver(result.view(reduced_shape(input.shape, dims, keepdim)), out)
 

@@ -28,7 +28,6 @@ __all__ = [
     "ceil",
     "cos",
     "cosh",
-    "erf",
     "exp",
     "expm1",
     "floor",
@@ -195,12 +194,6 @@ def cosh(input: Tensor, *, out: Out = None) -> Tensor:
     return elementwise("cosh", input, out=out, floating=True)
 
 
-@primitive(input=lambda grad, input: grad * (2 / math.sqrt(math.pi)) * (-(input * input)).exp())
-def erf(input: Tensor, *, out: Out = None) -> Tensor:
-    """The error function."""
-    return elementwise(lambda xp, x: backend.special(xp).erf(x), input, out=out, floating=True)
-
-
 # The three activations run in every step of training, so their derivatives are primitives too, as in
 # torch: one kernel in place of three. Those have derivatives in turn.
 
@@ -268,7 +261,8 @@ def trunc(input: Tensor, *, out: Out = None) -> Tensor:
     return _to_integer("trunc", input, out)
 
 
-def _floating(input: Tensor, op: str) -> Tensor:
+def floats_only(input: Tensor, op: str) -> Tensor:
+    """The input, for an op that has no kernel for integers."""
     if not input.is_floating_point():
         raise NotImplementedError(
             f"{op} is not implemented for '{input.dtype.legacy_name}'; convert with .float()"
@@ -286,14 +280,14 @@ def round(input: Tensor, *, decimals: int = 0, out: Out = None) -> Tensor:
         return xp.rint(x * scale) / scale if decimals > 0 else xp.rint(x / scale) * scale
 
     return elementwise(
-        to_decimals, _floating(input, "round to decimals"), 10.0 ** math.fabs(decimals), out=out
+        to_decimals, floats_only(input, "round to decimals"), 10.0 ** math.fabs(decimals), out=out
     )
 
 
 @primitive(input=lambda grad: grad)
 def frac(input: Tensor, *, out: Out = None) -> Tensor:
     """What `trunc` takes away."""
-    return elementwise(lambda xp, x: x - xp.trunc(x), _floating(input, "frac"), out=out)
+    return elementwise(lambda xp, x: x - xp.trunc(x), floats_only(input, "frac"), out=out)
 
 
 @primitive(input=lambda grad, input: grad * input.isfinite())

@@ -19,8 +19,6 @@ from minitorch.core.tensor_base import wrap
 from minitorch.dispatch import composite, primitive
 from minitorch.ops import return_types
 from minitorch.ops.extremes import (
-    PairOut,
-    named,
     picked,
     require_elements,
     rows,
@@ -28,6 +26,7 @@ from minitorch.ops.extremes import (
     shared_among_ties,
 )
 from minitorch.ops.reductions import dims_to_reduce
+from minitorch.ops.return_types import Outs, named
 
 if TYPE_CHECKING:
     from minitorch._tensor import Tensor
@@ -53,7 +52,7 @@ def _sort(input: Tensor, dim: int, descending: bool) -> tuple[Tensor, ...]:
 
 @composite
 def sort(
-    input: Tensor, dim: int = -1, descending: bool = False, *, stable: bool = False, out: PairOut = None
+    input: Tensor, dim: int = -1, descending: bool = False, *, stable: bool = False, out: Outs = None
 ) -> return_types.sort:
     """The sorted values along a dimension, and where each came from. It is always stable."""
     return named(return_types.sort, _sort(input, wrap_dim(dim, input.ndim), descending), out)
@@ -75,7 +74,7 @@ def _topk(input: Tensor, k: int, dim: int, largest: bool) -> tuple[Tensor, Tenso
 
 @composite
 def topk(
-    input: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True, *, out: PairOut = None
+    input: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True, *, out: Outs = None
 ) -> return_types.topk:
     """The `k` largest, or smallest, values along a dimension, in order, and their indices."""
     dim = wrap_dim(dim, input.ndim)
@@ -110,9 +109,9 @@ def _median(input: Tensor, dims: Shape) -> Tensor:
 @overload
 def median(input: Tensor) -> Tensor: ...
 @overload
-def median(input: Tensor, dim: int, keepdim: bool = False, *, out: PairOut = None) -> return_types.median: ...
+def median(input: Tensor, dim: int, keepdim: bool = False, *, out: Outs = None) -> return_types.median: ...
 @composite
-def median(input: Tensor, dim: int | None = None, keepdim: bool = False, *, out: PairOut = None) -> Any:
+def median(input: Tensor, dim: int | None = None, keepdim: bool = False, *, out: Outs = None) -> Any:
     """The middle value, or the lower of the two; with a `dim`, those along it and their indices."""
     if dim is None:
         return _median(input, dims_to_reduce(input, None))

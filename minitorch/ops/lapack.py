@@ -1,0 +1,81 @@
+"""What the kernels of linear algebra share: their checks, and the way to LAPACK or cuSOLVER.
+
+Like PyTorch's `LinearAlgebraUtils.h`. The last two dimensions are a matrix, and any before them a batch.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from minitorch.core import backend, dtypes
+from minitorch.core.backend import Array, Namespace
+from minitorch.core.devices import CPU
+
+if TYPE_CHECKING:
+    from minitorch._tensor import Tensor
+
+
+class LinAlgError(RuntimeError):
+    """A matrix lacks what was asked of it: an inverse, say."""
+
+
+def require_matrices(input: Tensor, op: str, square: bool = False) -> None:
+    """Refuse what LAPACK has no routine for."""
+    if input.ndim < 2:
+        raise RuntimeError(f"{op}: The input tensor must have at least 2 dimensions, not {input.ndim}")
+    if square and input.shape[-1] != input.shape[-2]:
+        raise RuntimeError(f"{op}: A must be batches of square matrices, not of shape {list(input.shape)}")
+    if input.dtype not in (dtypes.float32, dtypes.float64):
+        raise RuntimeError(
+            f"{op}: Expected a floating point tensor, and low precision dtypes are not supported; "
+            f"convert {input.dtype} with .float()"
+        )
+
+
+def identity_like(matrices: Tensor) -> Tensor:
+    """One identity matrix, with a row for each column of these."""
+    return matrices.new_ones(matrices.shape[-1]).diag()
+
+
+@contextlib.contextmanager
+def routines(input: Tensor, failure: str) -> Iterator[Namespace]:
+    """The `linalg` of a tensor's device. If a routine fails, raise `LinAlgError` with this message."""
+    # CuPy looks at a routine's status only when asked, as that waits for the GPU. Torch always waits.
+    with (
+        importlib.import_module("cupyx").errstate(linalg="raise")
+        if input.is_cuda
+        else contextlib.nullcontext()
+    ):
+        try:
+            yield backend.namespace(input._device).linalg
+        except np.linalg.LinAlgError:
+            raise LinAlgError(failure) from None
+
+
+def substitute(triangles: Array, right_sides: Array, upper: bool, unit: bool) -> Array:
+    """Solve triangular systems. A zero on the diagonal gives infinities, not an error."""
+    if not right_sides.size:
+        return right_sides.copy()
+    if not isinstance(triangles, np.ndarray):
+        solve = importlib.import_module("cupyx.scipy.linalg").solve_triangular
+        return solve(triangles, right_sides, lower=not upper, unit_diagonal=unit)
+    trsm = importlib.import_module("scipy.linalg").get_blas_funcs("trsm", (triangles,))
+    solutions = np.empty(right_sides.shape, right_sides.dtype)
+    for each in np.ndindex(triangles.shape[:-2]):
+        solutions[each] = trsm(1, triangles[each], right_sides[each], lower=not upper, diag=unit)
+    return solutions
+
+
+def partial_cholesky(matrices: Array) -> Array:
+    """Each matrix's lower factor as far as it gets. NumPy and CuPy give up on the whole batch."""
+    on_host = backend.transfer(matrices, CPU)
+    potrf = importlib.import_module("scipy.linalg").get_lapack_funcs("potrf", (on_host,))
+    factors = np.empty(on_host.shape, on_host.dtype)
+    for each in np.ndindex(on_host.shape[:-2]):
+        factors[each] = potrf(on_host[each], lower=True)[0]
+    return backend.transfer(factors, backend.device_of(matrices))
