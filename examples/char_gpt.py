@@ -145,14 +145,15 @@ def is_held_out(passage):
 
 def load_corpus(path=None, context=64, encoding="utf-8"):
     """Stream the text into two temporary files of character numbers, so it need not fit in memory."""
-    numbers, pairs = {}, Counter()
+    numbers, pairs, last = {}, Counter(), []
     with tempfile.TemporaryFile() as training, tempfile.TemporaryFile() as validation:
         for passage in read_passages(path, encoding):
             ids = [numbers.setdefault(character, len(numbers)) for character in passage]
             file = validation if is_held_out(passage) else training
             file.write(np.array(ids, np.int32).tobytes())
             if file is training:
-                pairs.update(pairwise(ids))
+                pairs.update(pairwise(last + ids))
+                last = ids[-1:]
         if not numbers:
             raise ValueError("it is empty")
         lengths = [file.tell() // 4 for file in (training, validation)]
@@ -304,7 +305,7 @@ def parse_arguments(arguments=None):
     add("--seed", type=int, default=0, help="of the weights, batches and sample")
     add("--quick", action="store_true", help="a tiny model and a few steps, to see that everything works")
     add("--out", type=Path, default="out/char_gpt", help="the folder for checkpoint.pt and sample.txt")
-    add("--steps", type=positive, default=800, help="updates of the weights")
+    add("--steps", type=positive, default=1000, help="updates of the weights")
     add("--batch-size", type=positive, default=16, help="windows of text in a batch")
     add("--accumulate", type=positive, default=2, help="batches in an update")
     add("--lr", type=float, default=4e-3, help="the highest learning rate")
