@@ -11,6 +11,7 @@ import io
 import math
 import sys
 import tempfile
+import unicodedata
 import zlib
 from collections import Counter
 from importlib import import_module
@@ -128,7 +129,8 @@ def read_passages(path=None, encoding="utf-8"):
         while line := file.readline(LONGEST_PASSAGE):
             if "\0" in line:
                 raise UnicodeError("it holds zero bytes")
-            passage += line.removeprefix("\N{BYTE ORDER MARK}")
+            # Some programs save an accented letter as two characters; NFC makes it one.
+            passage += unicodedata.normalize("NFC", line.removeprefix("\N{BYTE ORDER MARK}"))
             if line.isspace() or len(passage) >= LONGEST_PASSAGE:
                 yield passage
                 passage = ""

@@ -12,6 +12,7 @@ import math
 import pickle
 import re
 import sys
+import unicodedata
 import zlib
 from importlib import import_module
 from pathlib import Path
@@ -238,6 +239,7 @@ def load_tokens(path, encoding, tokenizer):
         raise UnicodeError("it holds zero bytes")
     if not text:
         raise ValueError("it is empty")
+    text = unicodedata.normalize("NFC", text)  # some programs save an accented letter as two characters
     training, held_out = [], []
     for passage in re.findall(r".{1,1000}?\n\n|.{1,1000}", text, re.DOTALL):
         # Its words decide, so a repeated passage (Python's reference has many) is never on both sides.

@@ -6,6 +6,7 @@ import re
 import subprocess
 import sys
 import tracemalloc
+import unicodedata
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -185,7 +186,8 @@ def test_bigram_loss_is_that_of_a_table_of_counts(text_file):
     ],
 )
 def test_files_read_alike_however_they_were_saved(saved_as, newline, encoding, text_file, tmp_path):
-    (tmp_path / "saved.txt").write_text(prose(100), encoding=saved_as, newline=newline)
+    text = prose(100) if saved_as == "latin-1" else unicodedata.normalize("NFD", prose(100))
+    (tmp_path / "saved.txt").write_text(text, encoding=saved_as, newline=newline)
     corpus = example.load_corpus(tmp_path / "saved.txt", encoding=encoding)
     assert both_sides(corpus) == both_sides(example.load_corpus(text_file))
 

@@ -10,6 +10,7 @@ import re
 import shutil
 import subprocess
 import sys
+import unicodedata
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -187,7 +188,7 @@ def test_a_repeated_passage_is_never_on_both_sides(tiny, tmp_path):
 @pytest.mark.parametrize(("saved_as", "encoding"), [("utf-8-sig", "utf-8"), ("utf-16", "utf-16")])
 def test_files_read_alike_however_they_were_saved(saved_as, encoding, tiny, tmp_path):
     tokenizer = example.load_pretrained(tiny)[1]
-    (tmp_path / "saved.txt").write_text(TEXT, encoding=saved_as, newline="\r\n")
+    (tmp_path / "saved.txt").write_text(unicodedata.normalize("NFD", TEXT), encoding=saved_as, newline="\r\n")
     tokens = example.load_tokens(tmp_path / "saved.txt", encoding, tokenizer)
     assert all(map(minitorch.equal, tokens, example.load_tokens(tiny / "text.txt", "utf-8", tokenizer)))
 
