@@ -40,12 +40,14 @@ from minitorch.ops.indexing import *
 from minitorch.ops.joining import *
 from minitorch.ops.limits import *
 from minitorch.ops.norms import *
+from minitorch.ops.placing import *
 from minitorch.ops.pointwise import *
 from minitorch.ops.printing import set_printoptions as set_printoptions
 from minitorch.ops.products import *
 from minitorch.ops.random import *
 from minitorch.ops.reductions import *
 from minitorch.ops.scans import *
+from minitorch.ops.searching import *
 from minitorch.ops.shapes import *
 from minitorch.ops.solving import *
 from minitorch.ops.sorting import *

@@ -33,6 +33,7 @@ from minitorch.ops import (
     legacy,
     memory,
     norms,
+    placing,
     pointwise,
     printing,
     products,
@@ -238,6 +239,7 @@ class Tensor(TensorBase):
     squeeze = shapes.squeeze
     swapaxes = shapes.swapaxes
     swapdims = shapes.swapdims
+    tensor_split = shapes.tensor_split
     unflatten = shapes.unflatten
     view = shapes.view
     view_as = shapes.view_as
@@ -269,6 +271,12 @@ class Tensor(TensorBase):
     set_ = memory.set_
     share_memory_ = MissingMethod()
     __dlpack__ = MissingMethod()
+    to_sparse = MissingMethod()
+    to_sparse_coo = MissingMethod()
+    to_sparse_csr = MissingMethod()
+    cfloat = MissingMethod()
+    cdouble = MissingMethod()
+    imag = MissingMethod()
 
     # New tensors
     new_empty = creation.new_empty
@@ -324,6 +332,12 @@ class Tensor(TensorBase):
     abs_ = inplace(pointwise.abs)
     acos = pointwise.acos
     acos_ = inplace(pointwise.acos)
+    arccos = pointwise.arccos
+    arccos_ = inplace(pointwise.arccos)
+    arcsin = pointwise.arcsin
+    arcsin_ = inplace(pointwise.arcsin)
+    arctan = pointwise.arctan
+    arctan_ = inplace(pointwise.arctan)
     asin = pointwise.asin
     asin_ = inplace(pointwise.asin)
     atan = pointwise.atan
@@ -391,9 +405,9 @@ class Tensor(TensorBase):
     logit = special.logit
     logit_ = inplace(special.logit)
     mvlgamma = special.mvlgamma
-    mvlgamma_ = inplace(special.mvlgamma)
+    mvlgamma_ = conversion.copied_back(special.mvlgamma)
     sinc = special.sinc
-    sinc_ = inplace(special.sinc)
+    sinc_ = conversion.copied_back(special.sinc)
     xlogy = special.xlogy
     xlogy_ = inplace(special.xlogy)
     logaddexp = special.logaddexp
@@ -423,6 +437,8 @@ class Tensor(TensorBase):
     eq = comparison.eq
     eq_ = inplace(comparison.eq)
     equal = comparison.equal
+    fmax = comparison.fmax
+    fmin = comparison.fmin
     ge = comparison.ge
     ge_ = inplace(comparison.ge)
     gt = comparison.gt
@@ -459,15 +475,20 @@ class Tensor(TensorBase):
     amin = extremes.amin
     argmax = extremes.argmax
     argmin = extremes.argmin
+    cummax = extremes.cummax
+    cummin = extremes.cummin
     max = extremes.max
     min = extremes.min
     norm = norms.norm
+    nanmean = statistics.nanmean
+    nansum = statistics.nansum
     std = statistics.std
     var = statistics.var
     cumprod = scans.cumprod
     cumprod_ = inplace(scans.cumprod)
     cumsum = scans.cumsum
     cumsum_ = inplace(scans.cumsum)
+    diff = scans.diff
     argsort = sorting.argsort
     bincount = sorting.bincount
     median = sorting.median
@@ -484,6 +505,7 @@ class Tensor(TensorBase):
     baddbmm = legacy.factors_first(products.baddbmm, 3, "beta", "alpha")
     baddbmm_ = legacy.factors_first(inplace(products.baddbmm), 3, "beta", "alpha")
     bmm = products.bmm
+    cross = products.cross
     dot = products.dot
     matmul = products.matmul
     mm = products.mm
@@ -502,6 +524,7 @@ class Tensor(TensorBase):
 
     # Rearranging and indexing
     diag = joining.diag
+    diag_embed = joining.diag_embed
     flip = joining.flip
     repeat = joining.repeat
     repeat_interleave = joining.repeat_interleave
@@ -526,6 +549,16 @@ class Tensor(TensorBase):
     scatter_ = inplace(gathering.scatter)
     scatter_add = gathering.scatter_add
     scatter_add_ = inplace(gathering.scatter_add)
+    argwhere = placing.argwhere
+    fill_diagonal_ = placing.fill_diagonal_
+    index_copy = placing.index_copy
+    index_copy_ = inplace(placing.index_copy)
+    masked_scatter = placing.masked_scatter
+    masked_scatter_ = conversion.copied_back(placing.masked_scatter)
+    scatter_reduce = placing.scatter_reduce
+    scatter_reduce_ = conversion.copied_back(placing.scatter_reduce)
+    take = placing.take
+    take_along_dim = placing.take_along_dim
     index_put = indexing.index_put
     index_put_ = indexing.index_put_
 

@@ -3,11 +3,12 @@
 from typing import TYPE_CHECKING
 
 from minitorch.core.missing import explain_attributes as _explain_attributes
-from minitorch.ops.factorizations import cholesky, cholesky_ex, eigh, eigvalsh, qr, svdvals
+from minitorch.ops.factorizations import cholesky, cholesky_ex, eigh, eigvalsh, matrix_rank, qr, svdvals
 from minitorch.ops.factorizations import linalg_svd as svd
 from minitorch.ops.lapack import LinAlgError
 from minitorch.ops.norms import linalg_norm as norm
 from minitorch.ops.norms import matrix_norm, vector_norm
+from minitorch.ops.products import linalg_cross as cross
 from minitorch.ops.solving import inv, solve, solve_triangular
 from minitorch.ops.solving import linalg_det as det
 from minitorch.ops.solving import linalg_slogdet as slogdet
@@ -16,11 +17,13 @@ __all__ = [
     "LinAlgError",
     "cholesky",
     "cholesky_ex",
+    "cross",
     "det",
     "eigh",
     "eigvalsh",
     "inv",
     "matrix_norm",
+    "matrix_rank",
     "norm",
     "qr",
     "slogdet",

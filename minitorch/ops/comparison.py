@@ -30,6 +30,8 @@ __all__ = [
     "clip",
     "eq",
     "equal",
+    "fmax",
+    "fmin",
     "ge",
     "gt",
     "isclose",
@@ -259,6 +261,18 @@ def maximum(input: Tensor, other: Tensor, *, out: Out = None) -> Tensor:
 def minimum(input: Tensor, other: Tensor, *, out: Out = None) -> Tensor:
     """The smaller of each pair, or NaN if either is."""
     return elementwise("minimum", input, other, out=out)
+
+
+@composite
+def fmax(input: Tensor, other: Tensor, *, out: Out = None) -> Tensor:
+    """The larger of each pair, passing over a NaN."""
+    return where(logical_or(input >= other, isnan(other)), input, other, out=out)
+
+
+@composite
+def fmin(input: Tensor, other: Tensor, *, out: Out = None) -> Tensor:
+    """The smaller of each pair, passing over a NaN."""
+    return where(logical_or(input <= other, isnan(other)), input, other, out=out)
 
 
 def _clamp_arrays(xp: Namespace, x: Array, low: Array, high: Array) -> Array:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import itertools
 import warnings
@@ -23,7 +24,7 @@ from minitorch.ops.creation import with_flags
 if TYPE_CHECKING:
     from minitorch._tensor import Tensor
 
-__all__ = ["as_tensor", "from_numpy", "tensor"]
+__all__ = ["as_tensor", "asarray", "from_numpy", "tensor"]
 
 _MAX_DIMENSIONS = 64  # NumPy's limit
 
@@ -83,6 +84,31 @@ def as_tensor(data: Any, dtype: dtypes.dtype | None = None, device: DeviceLike |
         result: Tensor = source.to(state.default_device if device is None else device, dtype)
         return result
     return tensor(data, dtype=dtype, device=device)
+
+
+def asarray(
+    obj: Any,
+    *,
+    dtype: dtypes.dtype | None = None,
+    device: DeviceLike | None = None,
+    copy: bool | None = None,
+    requires_grad: bool | None = None,
+) -> Tensor:
+    """`as_tensor` that also reads raw bytes, as `dtype`. `copy` insists on a copy, or forbids one."""
+    if not isinstance(obj, (TensorBase, np.ndarray, np.generic)):
+        with contextlib.suppress(TypeError):  # it is not a buffer
+            obj = np.frombuffer(memoryview(obj), (dtype or dtypes.get_default_dtype()).numpy)
+    source = _borrowed(obj, dtype) if isinstance(obj, np.ndarray) else obj
+    result = as_tensor(source, dtype, device)
+    if copy is False and result is not source:
+        raise ValueError(
+            "asarray() can't alias this object: only a tensor, array or buffer that already has the dtype "
+            "and device can be shared. Leave copy=False away."
+        )
+    result = result.clone() if copy and result is source else result
+    if requires_grad is None or requires_grad == result.requires_grad:
+        return result
+    return result.requires_grad_() if requires_grad else result.detach()
 
 
 def _borrowed(array: NDArray[Any], dtype: dtypes.dtype | None) -> Tensor:

@@ -13,12 +13,16 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
+from minitorch.core.size import wrap_dims
+from minitorch.core.tensor_base import is_tensor
+from minitorch.dispatch import Out, composite
 from minitorch.ops.autocasting import autocasts
+from minitorch.ops.conversion import deliver
 
 if TYPE_CHECKING:
     from minitorch._tensor import Tensor
 
-__all__ = ["einsum"]
+__all__ = ["einsum", "tensordot"]
 
 Label: TypeAlias = str | int  # a letter, or for a dimension under "...", its place from the right
 _LETTERS = string.ascii_uppercase + string.ascii_lowercase
@@ -63,6 +67,29 @@ def einsum(*args: Any) -> Tensor:
         other = rest.pop(0)
         result = _contract(result, other, keep={*output, *(label for each in rest for label in each.labels)})
     return _summed(result, output).arranged(output)
+
+
+@autocasts(cuda="widest")
+@composite
+def tensordot(a: Tensor, b: Tensor, dims: Any = 2, out: Out = None) -> Tensor:
+    """Sum products over the last `dims` dimensions of `a` and the first of `b`, or over two lists of them."""
+    if is_tensor(dims):
+        dims = dims.item() if dims.numel() == 1 else dims.tolist()
+    if isinstance(dims, int):
+        if not 0 <= dims <= min(a.ndim, b.ndim):
+            raise RuntimeError(f"tensordot expects dims from 0 to {min(a.ndim, b.ndim)} here, not {dims}")
+        dims = range(-dims, 0), range(dims)
+    of_a, of_b = (wrap_dims(each, tensor.ndim) for each, tensor in zip(dims, (a, b), strict=True))
+    if len(of_a) != len(of_b) or a.dtype is not b.dtype:
+        raise RuntimeError(
+            "tensordot(): both dimension lists should have same length, and both inputs the same dtype, not "
+            f"{list(of_a)} of {a.dtype} and {list(of_b)} of {b.dtype}"
+        )
+    paired = dict(zip(of_b, of_a))
+    left = Labelled(a, [f"a{dim}" for dim in range(a.ndim)])
+    right = Labelled(b, [f"a{paired[dim]}" if dim in paired else f"b{dim}" for dim in range(b.ndim)])
+    left, right = _broadcast([left, right])
+    return deliver(_contract(left, right, keep={*left.labels} ^ {*right.labels}).tensor, out)
 
 
 def _equation_and_operands(args: Sequence[Any]) -> tuple[str, Sequence[Tensor]]:

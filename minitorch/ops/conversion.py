@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import TYPE_CHECKING, Any, Protocol, cast
 
 from minitorch.core import backend, destination, dtypes
@@ -9,11 +10,11 @@ from minitorch.core.devices import CPU, DeviceLike
 from minitorch.core.devices import device as Device
 from minitorch.core.memory_formats import contiguous_format, format_strides, preserve_format, suggested_format
 from minitorch.core.memory_formats import memory_format as MemoryFormat
-from minitorch.core.promotion import Number, Operand
+from minitorch.core.promotion import Number, Operand, can_cast
 from minitorch.core.size import Shape
 from minitorch.core.strides import broadcast_shapes
 from minitorch.core.tensor_base import TensorBase, allocate, wrap
-from minitorch.dispatch import Out, inplace, primitive
+from minitorch.dispatch import F, Out, inplace, primitive
 from minitorch.ops import memory
 from minitorch.ops.numbers import as_element, saturated
 
@@ -190,3 +191,20 @@ def deliver(result: Tensor, out: Out, apart_from: tuple[Tensor, ...] = ()) -> Te
         return result
     destination.refuse_overlap(out, apart_from, allow_exact=False)
     return _deliver(result, out=out)
+
+
+def copied_back(op: F) -> F:
+    """The in-place form of a composite of several steps: compute the result, then copy it over the input."""
+
+    @functools.wraps(op)
+    def call(input: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+        result = op(input.clone(), *args, **kwargs)  # the steps may save their input for backward
+        if not can_cast(result.dtype, input.dtype):
+            raise RuntimeError(
+                f"result type {result.dtype.legacy_name} can't be cast to the desired output type "
+                f"{input.dtype.legacy_name}; convert the tensor first, or use {op.__name__}()"
+            )
+        return copy_(input, result)
+
+    call.__name__ = call.__qualname__ = f"{op.__name__}_"
+    return cast(F, call)

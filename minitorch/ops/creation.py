@@ -33,6 +33,8 @@ __all__ = [
     "logspace",
     "ones",
     "ones_like",
+    "tril_indices",
+    "triu_indices",
     "zeros",
     "zeros_like",
 ]
@@ -261,3 +263,18 @@ def eye(n: int, m: int | None = None, **options: Unpack[Options]) -> Tensor:
     return with_options(
         (arange(rows, device=device)[:, None] == arange(columns, device=device)).to(dtype), options
     )
+
+
+def _indices_of(mask: Tensor, options: Options) -> Tensor:
+    dtype, device = placement(options, dtypes.int64)
+    return with_options(mask.nonzero().t().to(device, dtype, copy=True), options)
+
+
+def tril_indices(row: int, col: int, offset: int = 0, **options: Unpack[Options]) -> Tensor:
+    """The row numbers, and below them the column numbers, of the elements that `tril` keeps."""
+    return _indices_of(ones(row, col, dtype=dtypes.bool_, device="cpu").tril(offset), options)
+
+
+def triu_indices(row: int, col: int, offset: int = 0, **options: Unpack[Options]) -> Tensor:
+    """The row numbers, and below them the column numbers, of the elements that `triu` keeps."""
+    return _indices_of(ones(row, col, dtype=dtypes.bool_, device="cpu").triu(offset), options)

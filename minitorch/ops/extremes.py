@@ -22,7 +22,7 @@ from minitorch.ops.return_types import Outs, named
 if TYPE_CHECKING:
     from minitorch._tensor import Tensor
 
-__all__ = ["amax", "amin", "argmax", "argmin", "max", "min"]
+__all__ = ["amax", "amin", "argmax", "argmin", "cummax", "cummin", "max", "min"]
 
 
 def shared_among_ties(grad: Tensor, input: Tensor, dims: Shape, result: Tensor) -> Tensor:
@@ -178,3 +178,31 @@ def argmax(input: Tensor, dim: int | None = None, keepdim: bool = False, *, out:
 def argmin(input: Tensor, dim: int | None = None, keepdim: bool = False, *, out: Out = None) -> Tensor:
     """The index of the first smallest element, along a dimension or in the flattened tensor."""
     return _arg_extreme(input, "min", dim, keepdim, out=out)
+
+
+@primitive()
+def _running_extreme_index(input: Tensor, dim: int, largest: bool) -> Tensor:
+    """Each round doubles how far back every element has looked. The last of equals wins, and so does NaN."""
+    xp, values = backend.namespace(input._device), rows(input).swapaxes(dim, -1)
+    best, reach = xp.broadcast_to(xp.arange(values.shape[-1]), values.shape).copy(), 1
+    while reach < values.shape[-1]:
+        leaders = xp.take_along_axis(values, best, -1)
+        earlier, later = leaders[..., :-reach], leaders[..., reach:]
+        stays = (later >= earlier if largest else later <= earlier) | (later != later)
+        best[..., reach:] = xp.where(stays, best[..., reach:], best[..., :-reach])
+        reach *= 2
+    return wrap(best.swapaxes(dim, -1).copy().reshape(input._shape), dtypes.int64)
+
+
+@composite
+def cummax(input: Tensor, dim: int, *, out: Outs = None) -> return_types.cummax:
+    """The largest element so far along a dimension, and its index."""
+    indices = _running_extreme_index(input, wrap_dim(dim, input.ndim), True)
+    return named(return_types.cummax, (input.gather(dim, indices), indices), out)
+
+
+@composite
+def cummin(input: Tensor, dim: int, *, out: Outs = None) -> return_types.cummin:
+    """The smallest element so far along a dimension, and its index."""
+    indices = _running_extreme_index(input, wrap_dim(dim, input.ndim), False)
+    return named(return_types.cummin, (input.gather(dim, indices), indices), out)

@@ -12,9 +12,11 @@ from minitorch.core import backend, dtypes
 from minitorch.core.tensor_base import wrap
 from minitorch.dispatch import Out, composite, primitive
 from minitorch.ops import return_types
+from minitorch.ops.construction import as_tensor
 from minitorch.ops.conversion import deliver
 from minitorch.ops.joining import cat
 from minitorch.ops.lapack import LinAlgError, identity_like, partial_cholesky, require_matrices, routines
+from minitorch.ops.limits import finfo
 from minitorch.ops.return_types import Outs, named
 from minitorch.ops.solving import in_float32, solve_triangular
 from minitorch.tape.node import Grads
@@ -181,3 +183,28 @@ def eigh(input: Tensor, UPLO: str = "L", *, out: Outs = None) -> return_types.li
 def eigvalsh(input: Tensor, UPLO: str = "L", *, out: Out = None) -> Tensor:
     """A symmetric matrix's eigenvalues, rising."""
     return deliver(eigh(input, UPLO).eigenvalues, out)
+
+
+@in_float32
+@composite
+def matrix_rank(
+    input: Tensor,
+    tol: float | Tensor | None = None,
+    hermitian: bool = False,
+    *,
+    atol: float | Tensor | None = None,
+    rtol: float | Tensor | None = None,
+    out: Out = None,
+) -> Tensor:
+    """How many singular values exceed both `atol` (once called `tol`) and `rtol` times the largest."""
+    require_matrices(input, "linalg.matrix_rank", square=hermitian)
+    sizes = eigvalsh(input.detach()).abs() if hermitian else svdvals(input.detach())
+
+    def per_matrix(tolerance: float | Tensor | None) -> Tensor:
+        return as_tensor(0 if tolerance is None else tolerance, sizes.dtype, sizes.device).unsqueeze(-1)
+
+    absolute = per_matrix(atol if tol is None else tol)
+    rounding = finfo(input.dtype).eps * max(input.shape[-2:])
+    relative = (absolute <= 0) * rounding * (tol is None) if rtol is None else per_matrix(rtol)
+    largest = sizes.amax(-1, keepdim=True) if sizes.shape[-1] else sizes
+    return deliver((sizes > absolute.maximum(relative * largest)).sum(-1), out)

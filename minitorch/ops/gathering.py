@@ -78,7 +78,7 @@ def _cells(tensor: Tensor) -> Array:
     return tensor._array if tensor._shape else tensor._array.reshape(1)
 
 
-def _along(input: Tensor, dim: int, index: Tensor) -> tuple[Array, ...]:
+def positions_along(input: Tensor, dim: int, index: Tensor) -> tuple[Array, ...]:
     """The NumPy index that reaches `input[i, index[i, j, k], k]` (for dim 1) from each (i, j, k)."""
     shape, index_shape, dim = input._shape or (1,), index._shape or (1,), wrap_dim(dim, input.ndim)
     if len(shape) != len(index_shape):
@@ -109,7 +109,7 @@ def gather(input: Tensor, dim: int, index: Tensor, *, sparse_grad: bool = False,
         raise NotImplementedError("minitorch has no sparse tensors; leave sparse_grad False")
     wrap_dim(dim, input.ndim)
     values = (
-        _cells(input)[_along(input, dim, index)]
+        _cells(input)[positions_along(input, dim, index)]
         if index.numel()
         else backend.empty(index._shape, input._dtype.numpy, input._device)
     )
@@ -127,7 +127,7 @@ def _scatter_into(input: Tensor, dim: int, index: Tensor, src: Operand, out: Out
         )
     if not index.numel():
         return editable_copy(input, out, (), keep_layout=False)
-    positions, shape = _along(input, dim, index), index._shape or (1,)
+    positions, shape = positions_along(input, dim, index), index._shape or (1,)
     if isinstance(src, TensorBase):
         if max(src.ndim, 1) != len(shape) or any(
             wanted > size for wanted, size in zip(shape, _cells(src).shape)
@@ -169,15 +169,15 @@ def scatter_add(input: Tensor, dim: int, index: Tensor, src: Operand, *, out: Ou
     return _scatter_into(input, dim, index, src, out, add=True)
 
 
-def _products_at(input: Tensor, dim: int, index: Tensor, src: Operand) -> Tensor:
-    """For each index, the input there times all that is sent there. One slice has no index twice."""
+def multiplied_at(input: Tensor, dim: int, index: Tensor, src: Operand) -> Tensor:
+    """The input times all that is sent to each place, slice by slice: one slice has no index twice."""
     factors = src if is_tensor(src) else input.new_full(index.shape, src)
     if not index.ndim:
-        return input.gather(dim, index) * factors.flatten()[0]
+        return _scatter(input, dim, index, input.gather(dim, index) * factors.flatten()[0])
     factors = factors.reshape(factors.shape or (1,))[tuple(map(slice, index.shape))]
     for some, their_factors in zip(index.split(1, dim), factors.split(1, dim)):
         input = _scatter(input, dim, some, input.gather(dim, some) * their_factors)
-    return input.gather(dim, index)
+    return input
 
 
 @composite
@@ -196,7 +196,9 @@ def scatter(
     if source is None:
         raise TypeError("scatter() needs `src`, a tensor, or `value`, a number")
     if reduce == "multiply":
-        return _scatter(input, dim, index, _products_at(input, dim, index, source), out=out)
+        return _scatter(
+            input, dim, index, multiplied_at(input, dim, index, source).gather(dim, index), out=out
+        )
     if reduce not in (None, "add"):
         raise RuntimeError(f'scatter(): reduce must be either "add" or "multiply", not {reduce!r}')
     return (_scatter if reduce is None else scatter_add)(input, dim, index, source, out=out)

@@ -22,10 +22,14 @@ if TYPE_CHECKING:
     from minitorch._tensor import Tensor
 
 __all__ = [
+    "atleast_1d",
+    "atleast_2d",
     "cat",
+    "column_stack",
     "concat",
     "concatenate",
     "diag",
+    "diag_embed",
     "flip",
     "hstack",
     "repeat_interleave",
@@ -111,6 +115,23 @@ def _at_least(ndim: int, tensors: Sequence[Tensor], op: str) -> list[Tensor]:
     ]
 
 
+def _one_or_all_at_least(ndim: int, given: tuple[Any, ...]) -> Any:
+    if len(given) == 1 and isinstance(given[0], TensorBase):
+        return _at_least(ndim, given, f"atleast_{ndim}d")[0]
+    tensors = given[0] if len(given) == 1 else given
+    return tuple(_at_least(ndim, tensors, f"atleast_{ndim}d")) if tensors not in ((), []) else ()
+
+
+def atleast_1d(*tensors: Tensor | Sequence[Tensor]) -> Any:
+    """The tensor, or each of several, as a vector if it has no dimensions."""
+    return _one_or_all_at_least(1, tensors)
+
+
+def atleast_2d(*tensors: Tensor | Sequence[Tensor]) -> Any:
+    """The tensor, or each of several, as a matrix of one row if it has under two dimensions."""
+    return _one_or_all_at_least(2, tensors)
+
+
 def hstack(tensors: Sequence[Tensor], *, out: Out = None) -> Tensor:
     """Join side by side: along dimension 1, or 0 for vectors."""
     parts = _at_least(1, tensors, "hstack")
@@ -120,6 +141,12 @@ def hstack(tensors: Sequence[Tensor], *, out: Out = None) -> Tensor:
 def vstack(tensors: Sequence[Tensor], *, out: Out = None) -> Tensor:
     """Join top to bottom. A vector counts as a row."""
     return cat(_at_least(2, tensors, "vstack"), out=out)
+
+
+def column_stack(tensors: Sequence[Tensor], *, out: Out = None) -> Tensor:
+    """Join side by side. A vector counts as a column."""
+    parts = _at_least(1, tensors, "column_stack")
+    return cat([each.unsqueeze(1) if each.ndim == 1 else each for each in parts], 1, out=out)
 
 
 def _repeat_backward(grad: Tensor, input_shape: Shape, repeats: Shape) -> Tensor:
@@ -252,3 +279,14 @@ def diag(input: Tensor, diagonal: int = 0, *, out: Out = None) -> Tensor:
     matrix = input.new_zeros((len(input) + abs(diagonal),) * 2)
     matrix.diagonal(diagonal).copy_(input)
     return deliver(matrix, out)
+
+
+@composite
+def diag_embed(input: Tensor, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Tensor:
+    """Matrices, in dimensions `dim1` and `dim2`, that have the last dimension's vectors on a diagonal."""
+    shape, side = list(input.shape[:-1]), input.size(-1) + abs(offset)
+    for dim in sorted(wrap_dims((dim1, dim2), input.ndim + 1)):
+        shape.insert(dim, side)
+    matrices = input.new_zeros(shape)
+    matrices.diagonal(offset, dim1, dim2).copy_(input)
+    return matrices

@@ -20,7 +20,14 @@ from minitorch.ops.statistics import require_floating
 if TYPE_CHECKING:
     from minitorch._tensor import Tensor
 
-__all__ = ["norm"]
+__all__ = ["cdist", "norm"]
+
+# For each `compute_mode` of `cdist`, the most points that are still subtracted pair by pair.
+_FEW_POINTS = {
+    "use_mm_for_euclid_dist_if_necessary": 25,
+    "use_mm_for_euclid_dist": -1,
+    "donot_use_mm_for_euclid_dist": math.inf,
+}
 
 
 def _norm_backward(grad: Tensor, input: Tensor, ord: float, dims: Shape, result: Tensor) -> Tensor:
@@ -145,3 +152,25 @@ def norm(
     if isinstance(p, str) and p != "fro":
         raise RuntimeError(f'norm(): p must be a number, "fro" or "nuc", not {p!r}')
     return vector_norm(input, 2 if p is None or isinstance(p, str) else p, dim, keepdim, dtype=dtype, out=out)
+
+
+@autocasts(cpu="float32", cuda="float32")
+@composite
+def cdist(
+    x1: Tensor, x2: Tensor, p: float = 2.0, compute_mode: str = "use_mm_for_euclid_dist_if_necessary"
+) -> Tensor:
+    """The `p`-norm distance from each row of `x1` to each row of `x2`."""
+    if compute_mode not in _FEW_POINTS:
+        raise ValueError(f"{compute_mode} is not a valid value for compute_mode; use one of {[*_FEW_POINTS]}")
+    if min(x1.ndim, x2.ndim) < 2 or x1.shape[-1] != x2.shape[-1] or x1.dtype is not x2.dtype or p < 0:
+        raise RuntimeError(
+            "cdist only supports at least 2D tensors with the same number of columns and dtype, and a "
+            f"non-negative p, not {x1.dtype} {list(x1.shape)}, {x2.dtype} {list(x2.shape)} and p={p}"
+        )
+    require_floating(x1, "cdist")
+    if x1.shape[-1] and (p != 2 or max(x1.shape[-2], x2.shape[-2]) <= _FEW_POINTS[compute_mode]):
+        return vector_norm(x1.unsqueeze(-2) - x2.unsqueeze(-3), p, -1)
+    # |a - b|^2 = |a|^2 + |b|^2 - 2ab is one matrix product: quick and small, but less exact for near points.
+    squares = (x1 * x1).sum(-1).unsqueeze(-1) + (x2 * x2).sum(-1).unsqueeze(-2) - 2 * (x1 @ x2.mT)
+    same = squares <= 0  # where the root's slope would be infinite
+    return squares.masked_fill(same, 1).sqrt().masked_fill(same, 0)

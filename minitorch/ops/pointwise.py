@@ -23,6 +23,9 @@ if TYPE_CHECKING:
 __all__ = [
     "abs",
     "acos",
+    "arccos",
+    "arcsin",
+    "arctan",
     "asin",
     "atan",
     "ceil",
@@ -178,6 +181,9 @@ def acos(input: Tensor, *, out: Out = None) -> Tensor:
 def atan(input: Tensor, *, out: Out = None) -> Tensor:
     """The inverse tangent."""
     return elementwise("arctan", input, out=out, floating=True)
+
+
+arcsin, arccos, arctan = asin, acos, atan
 
 
 @autocasts(cuda="float32")

@@ -6,6 +6,7 @@ For `c = a @ b`, the gradients are `grad @ b.T` and `a.T @ grad`.
 from __future__ import annotations
 
 import math
+import warnings
 from typing import TYPE_CHECKING
 
 from minitorch.core import backend, destination, dtypes
@@ -22,7 +23,7 @@ from minitorch.ops.views import unsafe_view
 if TYPE_CHECKING:
     from minitorch._tensor import Tensor
 
-__all__ = ["addmm", "baddbmm", "bmm", "dot", "matmul", "mm", "mv", "outer", "trace"]
+__all__ = ["addmm", "baddbmm", "bmm", "cross", "dot", "matmul", "mm", "mv", "outer", "trace"]
 
 in_low_precision = autocasts(cpu="lower", cuda="lower")
 
@@ -177,3 +178,29 @@ def trace(input: Tensor) -> Tensor:
     if input.ndim != 2:
         raise RuntimeError(f"trace: expected a matrix, but got tensor with dim {input.ndim}")
     return input.diagonal().sum(dtype=input.dtype if input.is_floating_point() else None)
+
+
+@autocasts(cuda="widest")
+@composite
+def linalg_cross(input: Tensor, other: Tensor, *, dim: int = -1, out: Out = None) -> Tensor:
+    """The cross product of the 3-vectors that lie along a dimension."""
+    if input.ndim != other.ndim or input.size(dim) != 3 or other.size(dim) != 3:
+        raise RuntimeError(
+            f"linalg.cross: inputs must have the same number of dimensions, and dimension {dim} must have "
+            f"length 3, but they are {list(input.shape)} and {list(other.shape)}"
+        )
+    if input.dtype is not other.dtype:
+        raise RuntimeError(f"linalg.cross: expected one dtype, but found {input.dtype} and {other.dtype}")
+    product = input.roll(-1, dim) * other.roll(1, dim) - input.roll(1, dim) * other.roll(-1, dim)
+    return deliver(product.contiguous(), out)
+
+
+@composite
+def cross(input: Tensor, other: Tensor, dim: int | None = None, *, out: Out = None) -> Tensor:
+    """`linalg.cross`, but by default along the first dimension of size 3, which may be the batch's."""
+    if dim is None:
+        if 3 not in input.shape:
+            raise RuntimeError(f"cross(): no dimension of size 3 in input of shape {list(input.shape)}")
+        warnings.warn("cross() without dim is deprecated: pass dim, or use linalg.cross", stacklevel=3)
+        dim = input.shape.index(3)
+    return linalg_cross(input, other, dim=dim, out=out)

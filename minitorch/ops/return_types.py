@@ -12,20 +12,16 @@ if TYPE_CHECKING:
     from minitorch._tensor import Tensor
 
 __all__ = [
-    "aminmax",
     "cummax",
     "cummin",
-    "kthvalue",
     "linalg_cholesky_ex",
     "linalg_eigh",
-    "linalg_lstsq",
     "linalg_qr",
     "linalg_slogdet",
     "linalg_svd",
     "max",
     "median",
     "min",
-    "mode",
     "slogdet",
     "sort",
     "svd",
@@ -70,14 +66,6 @@ class median(Selection):
     """What `median(dim)` returns."""
 
 
-class mode(Selection):
-    """What `mode` returns."""
-
-
-class kthvalue(Selection):
-    """What `kthvalue` returns."""
-
-
 class sort(Selection):
     """What `sort` returns."""
 
@@ -92,16 +80,6 @@ class cummax(Selection):
 
 class cummin(Selection):
     """What `cummin` returns."""
-
-
-class aminmax(NamedTuple):
-    """What `aminmax` returns."""
-
-    min: Tensor
-    max: Tensor
-
-    def __repr__(self) -> str:
-        return _show(self)
 
 
 class slogdet(NamedTuple):
@@ -133,18 +111,6 @@ class linalg_eigh(NamedTuple):
 
     eigenvalues: Tensor
     eigenvectors: Tensor
-
-    def __repr__(self) -> str:
-        return _show(self)
-
-
-class linalg_lstsq(NamedTuple):
-    """What `linalg.lstsq` returns."""
-
-    solution: Tensor
-    residuals: Tensor
-    rank: Tensor
-    singular_values: Tensor
 
     def __repr__(self) -> str:
         return _show(self)

@@ -1,4 +1,4 @@
-"""Running sums and products along a dimension. See PyTorch's `ReduceOps.cpp`."""
+"""Running sums and products along a dimension, differences and integrals. See PyTorch's `ReduceOps.cpp`."""
 
 from __future__ import annotations
 
@@ -9,14 +9,15 @@ import numpy as np
 from minitorch.core import backend, destination, dtypes
 from minitorch.core.size import replaced, wrap_dim
 from minitorch.core.tensor_base import wrap
-from minitorch.dispatch import Out, primitive
+from minitorch.dispatch import Out, composite, primitive
 from minitorch.ops.autocasting import autocasts
+from minitorch.ops.conversion import deliver
 from minitorch.ops.joining import cat
 
 if TYPE_CHECKING:
     from minitorch._tensor import Tensor
 
-__all__ = ["cumprod", "cumsum"]
+__all__ = ["cumprod", "cumsum", "diff", "trapezoid"]
 
 
 def _scan(method: str, input: Tensor, dim: int, dtype: dtypes.dtype | None, out: Out) -> Tensor:
@@ -66,3 +67,52 @@ def _cumprod_backward(grad: Tensor, input: Tensor, dim: int) -> Tensor:
 def cumprod(input: Tensor, dim: int, *, dtype: dtypes.dtype | None = None, out: Out = None) -> Tensor:
     """Each element times all before it."""
     return _scan("cumprod", input, dim, dtype, out)
+
+
+def _neighbours(input: Tensor, dim: int) -> tuple[Tensor, Tensor]:
+    """All but the last element along a dimension, and all but the first."""
+    whole = (slice(None),) * wrap_dim(dim, input.ndim)
+    return input[*whole, :-1], input[*whole, 1:]
+
+
+@composite
+def diff(
+    input: Tensor,
+    n: int = 1,
+    dim: int = -1,
+    prepend: Tensor | None = None,
+    append: Tensor | None = None,
+    *,
+    out: Out = None,
+) -> Tensor:
+    """Each element minus the one before it, `n` times over, after joining on `prepend` and `append`."""
+    if not input.ndim or n < 0:
+        raise RuntimeError(
+            f"diff expects input to be at least one-dimensional and a non-negative order, not {input.ndim} "
+            f"dimensions and n={n}"
+        )
+    parts, dim = [each for each in (prepend, input, append) if each is not None], wrap_dim(dim, input.ndim)
+    result = input.clone() if n == 0 else cat(parts, dim) if len(parts) > 1 else input
+    for _ in range(min(n, result.shape[dim] + 1)):
+        earlier, later = _neighbours(result, dim)
+        result = later ^ earlier if result.dtype is dtypes.bool_ else later - earlier
+    return deliver(result, out)
+
+
+@composite
+def trapezoid(y: Tensor, x: Tensor | None = None, *, dx: float | None = None, dim: int = -1) -> Tensor:
+    """The area under straight lines through the heights `y`, which stand at `x`, or `dx` (1) apart."""
+    if x is not None and dx is not None:
+        raise TypeError("trapezoid() takes either `x` or `dx`, not both")
+    if dtypes.bool_ in (y.dtype, None if x is None else x.dtype):
+        raise RuntimeError("trapezoid: received a bool input for `x` or `y`; convert it with .float()")
+    dim = y._existing_dim(dim)
+    left, right = _neighbours(y, dim)
+    if x is None:
+        return (left + right).sum(dim) * ((1 if dx is None else dx) / 2)
+    if x.ndim == 1 and len(x) != y.shape[dim]:
+        raise RuntimeError(
+            f"trapezoid: There must be one `x` value for each sample point, not {len(x)} for {y.shape[dim]}"
+        )
+    x = x.view(replaced((1,) * y.ndim, dim, len(x)) if x.ndim == 1 else (1,) * (y.ndim - x.ndim) + x._shape)
+    return ((left + right) * diff(x, dim=dim)).sum(dim) / 2

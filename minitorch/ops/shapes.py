@@ -5,6 +5,7 @@ See PyTorch's `TensorShape.cpp`.
 
 from __future__ import annotations
 
+import itertools
 import math
 import operator
 import warnings
@@ -39,6 +40,7 @@ __all__ = [
     "squeeze",
     "swapaxes",
     "swapdims",
+    "tensor_split",
     "unflatten",
 ]
 
@@ -219,6 +221,31 @@ def chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
         raise RuntimeError(f"chunk expects `chunks` to be greater than 0, not {chunks}")
     dim, length = _sized_dim(input, dim, "chunk")
     return split(input, -(-length // chunks) if length else [0] * chunks, dim)
+
+
+@composite
+def tensor_split(
+    input: Tensor,
+    indices_or_sections: Sizes | Tensor | None = None,
+    dim: int = 0,
+    *,
+    sections: int | None = None,
+    indices: Sequence[int] | None = None,
+) -> tuple[Tensor, ...]:
+    """Cut a dimension into views: exactly so many, whose sizes differ by at most 1, or at these indices."""
+    dim, length = _sized_dim(input, dim, "tensor_split")
+    cuts: Any = next((each for each in (indices_or_sections, sections) if each is not None), indices)
+    if isinstance(cuts, TensorBase):
+        if cuts.ndim > 1 or cuts.dtype is not dtypes.int64:
+            raise RuntimeError("tensor_split expected a tensor of indices to be long, and 0-d or a vector")
+        cuts = cuts.tolist()
+    if not isinstance(cuts, Sequence):
+        if operator.index(cuts) <= 0:
+            raise RuntimeError(f"tensor_split(): number of sections must be larger than 0, not {cuts}")
+        size, larger = divmod(length, cuts)
+        cuts = [part * size + min(part, larger) for part in range(1, cuts)]
+    ranges = (range(length)[start:end] for start, end in itertools.pairwise([0, *cuts, length]))
+    return tuple(views.slice_(input, dim, each.start, each.start + len(each)) for each in ranges)
 
 
 def expand(input: Tensor, *sizes: Sizes, size: Sequence[int] | None = None) -> Tensor:

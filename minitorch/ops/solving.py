@@ -55,9 +55,7 @@ def _solve_backward(grad: Tensor, A: Tensor, result: Tensor, needs: Sequence[boo
 
 @primitive(node="LinalgSolveExBackward0", A=_solve_backward, B=_solve_backward)
 def _solve(A: Tensor, B: Tensor) -> Tensor:
-    with routines(
-        A, "linalg.solve: The solver failed because the input matrix is singular; see lstsq"
-    ) as linalg:
+    with routines(A, "linalg.solve: The solver failed because the input matrix is singular") as linalg:
         return wrap(linalg.solve(A._array, B._array) if B.numel() else B._array.copy())
 
 
@@ -119,9 +117,7 @@ def cholesky_inverse(input: Tensor, upper: bool = False, *, out: Out = None) -> 
 
 @primitive(node="LinalgInvExBackward0", A=lambda grad, result: -result.mT @ grad @ result.mT)
 def _inv(A: Tensor) -> Tensor:
-    failure = (
-        "linalg.inv: The inversion could not be completed because the input matrix is singular; see pinv"
-    )
+    failure = "linalg.inv: The inversion could not be completed because the input matrix is singular"
     with routines(A, failure) as linalg:
         return wrap(linalg.inv(A._array))
 

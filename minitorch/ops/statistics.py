@@ -1,4 +1,4 @@
-"""Reductions that measure spread. See PyTorch's `ReduceOps.cpp`."""
+"""Reductions that measure spread, and those that pass over missing values. See PyTorch's `ReduceOps.cpp`."""
 
 from __future__ import annotations
 
@@ -7,15 +7,17 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from minitorch.core import dtypes
 from minitorch.core.backend import Array
 from minitorch.core.size import Dims, Shape
 from minitorch.dispatch import Out, composite, primitive
-from minitorch.ops.reductions import aligned, count, dims_to_reduce, reduced
+from minitorch.ops.conversion import deliver
+from minitorch.ops.reductions import aligned, count, dims_to_reduce, reduced, sum
 
 if TYPE_CHECKING:
     from minitorch._tensor import Tensor
 
-__all__ = ["std", "var"]
+__all__ = ["nanmean", "nansum", "std", "std_mean", "var", "var_mean"]
 
 
 def require_floating(input: Tensor, op: str) -> None:
@@ -97,3 +99,58 @@ def std(
     """The square root of `var`."""
     dims, correction = _spread_arguments(input, dim, unbiased, correction)
     return _std(input, dims, keepdim, correction, out=out)
+
+
+@composite
+def var_mean(
+    input: Tensor,
+    dim: Dims = None,
+    unbiased: bool | None = None,
+    keepdim: bool = False,
+    *,
+    correction: float | None = None,
+) -> tuple[Tensor, Tensor]:
+    """`var` and `mean`."""
+    dims, correction = _spread_arguments(input, dim, unbiased, correction)
+    return _var(input, dims, keepdim, correction), input.mean(dims, keepdim)
+
+
+@composite
+def std_mean(
+    input: Tensor,
+    dim: Dims = None,
+    unbiased: bool | None = None,
+    keepdim: bool = False,
+    *,
+    correction: float | None = None,
+) -> tuple[Tensor, Tensor]:
+    """`std` and `mean`."""
+    dims, correction = _spread_arguments(input, dim, unbiased, correction)
+    return _std(input, dims, keepdim, correction), input.mean(dims, keepdim)
+
+
+@composite
+def nansum(
+    input: Tensor,
+    dim: Dims = None,
+    keepdim: bool = False,
+    *,
+    dtype: dtypes.dtype | None = None,
+    out: Out = None,
+) -> Tensor:
+    """`sum`, with NaN taken as 0."""
+    return sum(input.masked_fill(input.isnan(), 0), dim, keepdim, dtype=dtype, out=out)
+
+
+@composite
+def nanmean(
+    input: Tensor,
+    dim: Dims = None,
+    keepdim: bool = False,
+    *,
+    dtype: dtypes.dtype | None = None,
+    out: Out = None,
+) -> Tensor:
+    """The average of the elements that are not NaN."""
+    require_floating(input, "nanmean")
+    return deliver(nansum(input, dim, keepdim, dtype=dtype) / sum(~input.isnan(), dim, keepdim), out)
