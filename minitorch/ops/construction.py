@@ -19,6 +19,7 @@ from minitorch.core.state import state
 from minitorch.core.storage import UntypedStorage
 from minitorch.core.strides import extent
 from minitorch.core.tensor_base import TensorBase, is_tensor, new_tensor, wrap
+from minitorch.dispatch import primitive
 from minitorch.ops.creation import with_flags
 
 if TYPE_CHECKING:
@@ -74,7 +75,15 @@ def tensor(
     if isinstance(data, np.ndarray):
         borrowed = _borrowed(data if data.flags.writeable else data.copy(), dtype)
         return with_flags(borrowed.to(backend.resolve(device), dtype, copy=True), requires_grad, pin_memory)
-    return with_flags(wrap(_from_nested(data, dtype)).to(backend.resolve(device)), requires_grad, pin_memory)
+    return with_flags(
+        _lift_fresh(_from_nested(data, dtype)).to(backend.resolve(device)), requires_grad, pin_memory
+    )
+
+
+@primitive()
+def _lift_fresh(values: NDArray[Any]) -> Tensor:
+    """An op, so that a trace sees where the tensor came from. A copy, so that it can be run again."""
+    return wrap(values.copy())
 
 
 def as_tensor(data: Any, dtype: dtypes.dtype | None = None, device: DeviceLike | None = None) -> Tensor:
