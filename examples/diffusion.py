@@ -190,23 +190,23 @@ def plot(figure, losses, schedules, sheets):
         axes.set(xticks=[], yticks=[])
 
 
-def parse_arguments():
+def parse_arguments(arguments=None):
     parser = argparse.ArgumentParser(description="Teach a small U-Net to draw digits, by diffusion.")
     parser.add_argument("--device", default="cpu", help="cpu (the default) or cuda")
     parser.add_argument("--seed", type=int, default=0, help="of the weights, batches and noise (default: 0)")
-    parser.add_argument("--steps", type=int, help="of training (default: 2000, or 20 with --quick)")
+    parser.add_argument("--steps", type=int, help="of training (default: 1000, or 10 with --quick)")
     parser.add_argument(
         "--schedule", choices=SCHEDULES, default="cosine", help="to train on (default: cosine); both draw"
     )
     parser.add_argument("--quick", action="store_true", help="a few seconds, to see that everything runs")
     parser.add_argument(
-        "--out", type=Path, default="diffusion.png", metavar="FILE", help="the picture (default: %(default)s)"
+        "--out", type=Path, default="out/diffusion.png", help="the picture (default: %(default)s)"
     )
-    args = parser.parse_args()
+    args = parser.parse_args(arguments)
 
     # Whatever can go wrong should do so now, not after the training.
     if args.steps is None:
-        args.steps = 20 if args.quick else 2000
+        args.steps = 10 if args.quick else 1000
     if args.steps < 1:
         parser.error("--steps must be at least 1")
     try:
@@ -214,13 +214,17 @@ def parse_arguments():
     except (RuntimeError, AssertionError) as error:
         parser.error(f"--device {args.device}: {error}")
     formats = require("matplotlib.backend_bases", "matplotlib").FigureCanvasBase.get_supported_filetypes()
-    if args.out.suffix[1:].lower() not in formats or not args.out.parent.is_dir():
-        parser.error("--out needs a name such as diffusion.png or diffusion.svg, in a folder that exists")
+    if args.out.suffix[1:].lower() not in formats or args.out.is_dir():
+        parser.error("--out needs the name of a file, such as diffusion.png or diffusion.svg")
+    try:
+        args.out.parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        parser.error(f"--out {args.out}: {error.strerror}")
     return args
 
 
-def main():
-    args = parse_arguments()
+def main(arguments=None):
+    args = parse_arguments(arguments)
     levels, copies = (25, 1) if args.quick else (200, 20)
     torch.manual_seed(args.seed)
     images, labels = load_data()
