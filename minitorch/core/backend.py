@@ -144,7 +144,8 @@ def window(memory: Array, of: dtype, shape: tuple[int, ...], strides: tuple[int,
     byte_strides = tuple([stride * of.itemsize for stride in strides])
     if isinstance(memory, np.ndarray):
         return np.ndarray(shape, of.numpy, memory, offset * of.itemsize, byte_strides)
-    return cupy().ndarray(shape, of.numpy, memory.data + offset * of.itemsize, byte_strides)
+    start = memory.data + offset * of.itemsize
+    return cupy().ndarray(shape, of.numpy, start, byte_strides)
 
 
 def address(array: Array) -> int:

@@ -16,6 +16,7 @@ import numpy as np
 
 from minitorch.core import backend, devices, dtypes, memory_formats
 from minitorch.core.backend import Array
+from minitorch.core.batch import Batch
 from minitorch.core.devices import CPU, device
 from minitorch.core.dtypes import dtype
 from minitorch.core.memory_formats import contiguous_format, memory_format
@@ -99,6 +100,12 @@ class TensorBase:
             self._window = backend.window(memory, self._dtype, self._shape, self._strides, self._offset)
             self._window_memory = memory
         return self._window
+
+    @property
+    def _batch(self) -> Batch | None:
+        """Under `vmap`, where the examples that this tensor stands for are."""
+        memory = self._storage._memory
+        return memory if type(memory) is Batch else None
 
     @property
     def _geometry(self) -> Geometry:
@@ -281,6 +288,15 @@ def twin(source: TensorBase) -> Tensor:
     )
     tensor._window, tensor._window_memory = source._window, source._window_memory
     return tensor
+
+
+def all_examples(source: TensorBase, batch: Batch) -> Tensor:
+    """The examples that a batched tensor stands for, along a new first dimension. Nothing is copied."""
+    step, rest = divmod(batch.step, source._dtype.itemsize)
+    if rest:
+        raise RuntimeError(f"vmap: the examples are not whole {source._dtype}s apart; clone() first")
+    shape, strides = (batch.size, *source._shape), (step, *source._strides)
+    return new_tensor(batch.storage, source._dtype, shape, strides, source._offset)
 
 
 def adopt(array: Array, of: dtype, where: device) -> Tensor:

@@ -210,8 +210,8 @@ def _apply_basic(input: Tensor, index: Any) -> tuple[Tensor, Indices]:
             if not (item.start is item.stop is item.step is None):
                 input = _sliced(input, dim, item)
             dim += 1
-        elif is_tensor(item) and (item._shape or _is_mask(item) or item.is_floating_point()):
-            if not item._shape:  # True or False: a new dimension, kept or emptied
+        elif is_tensor(item) and (item._shape or _is_mask(item) or item.is_floating_point() or item._batch):
+            if not item._shape and _is_mask(item):  # True or False: a new dimension, kept or emptied
                 input, item = views.unsqueeze(input, dim), item.reshape(1)
             advanced += [*[None] * (dim - dims_listed), item]
             dim = dims_listed = dim + _dims_taken(item)
