@@ -10,9 +10,13 @@ import pytest
 PACKAGE = Path(__file__).parent.parent / "minitorch"
 FOUNDATION = ["core", "tape", "dispatch", "ops", "_tensor", "autograd"]
 TOOLS = {"profiler", "viz", "testing", "runner", "exercises", "__main__"}
-# The two imports against the order, both put off until first use: results are wrapped as `Tensor`, and
-# torch keeps a name for the profiler inside `autograd`.
-BACK_EDGES = {("core/tensor_base.py", "_tensor"), ("autograd/profiler.py", "profiler")}
+# The imports against the order, all put off until first use: results are wrapped as `Tensor`, torch keeps
+# a name for the profiler inside `autograd`, and `grad(is_grads_batched=True)` is a `vmap`.
+BACK_EDGES = {
+    ("core/tensor_base.py", "_tensor"),
+    ("autograd/profiler.py", "profiler"),
+    ("tape/start.py", "func"),
+}
 
 
 def rank(part):

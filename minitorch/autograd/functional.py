@@ -112,20 +112,29 @@ def jacobian(
     vectorize: bool = False,
     strategy: str = "reverse-mode",
 ) -> Any:
-    """`J[o][i]`, the derivative of output `o` by input `i`. Each row costs one backward."""
+    """`J[o][i]`, the derivative of output `o` by input `i`.
+
+    Each row costs one backward, unless `vectorize` has `vmap` do them all in one.
+    """
     if strategy not in ("reverse-mode", "forward-mode"):
         raise ValueError(f'strategy must be "reverse-mode" or "forward-mode", not {strategy!r}')
+    if vectorize and strict:
+        raise RuntimeError("strict=True and vectorize=True are not supported together; leave one away")
     variables, returned = _evaluate(func, inputs, create_graph)
+
+    def row(output: Tensor, v: Tensor) -> list[Tensor]:
+        return _pull_back([output], variables, [v], create_graph, strict)
+
     blocks = []
     for output in _tensors(returned, "outputs"):
-        rows = [
-            _pull_back([each], variables, [minitorch.ones_like(each)], create_graph, strict)
-            for each in output.reshape(-1)
-        ]
-        by_input = [
-            minitorch.stack([row[i] for row in rows]) if rows else variable.new_zeros(0)
-            for i, variable in enumerate(variables)
-        ]
+        if not output.numel():
+            by_input = [variable.new_zeros(0) for variable in variables]
+        elif vectorize:
+            identity = minitorch.eye(output.numel(), dtype=output.dtype, device=output.device)
+            by_input = minitorch.vmap(row, in_dims=(None, 0))(output.reshape(-1), identity)
+        else:
+            rows = [row(each, minitorch.ones_like(each)) for each in output.reshape(-1)]
+            by_input = [minitorch.stack(column) for column in zip(*rows)]
         shaped = [
             block.reshape(output.shape + variable.shape) for block, variable in zip(by_input, variables)
         ]

@@ -97,11 +97,18 @@ def grad(
     is_grads_batched: bool = False,
     materialize_grads: bool = False,
 ) -> tuple[Any, ...]:
-    """Return the gradient of `outputs` with respect to each of `inputs`, and leave every `.grad` alone."""
-    if is_grads_batched or not only_inputs:
-        raise NotImplementedError(
-            "is_grads_batched and only_inputs=False are not supported; loop, or use backward()"
-        )
+    """Return the gradient of `outputs` with respect to each of `inputs`, and leave every `.grad` alone.
+
+    With `is_grads_batched`, each of `grad_outputs` and of the results has one more dimension, in front.
+    """
+    if not only_inputs:
+        raise NotImplementedError("only_inputs=False is not supported; use backward()")
+    if is_grads_batched:
+        from minitorch.func.jacobians import for_each_row  # which is built on this function
+
+        options = retain_graph, create_graph, only_inputs, allow_unused, False, materialize_grads
+        rows = [] if grad_outputs is None else _as_list(grad_outputs)
+        return for_each_row(lambda seeds: grad(outputs, inputs, seeds, *options), rows)
     if materialize_grads and allow_unused is False:
         raise ValueError("materialize_grads=True allows unused inputs, so allow_unused cannot be False")
     tensors, root = _as_list(inputs), _root(outputs, grad_outputs)

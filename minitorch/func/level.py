@@ -1,0 +1,158 @@
+"""The mode that runs a function on all examples at once, like PyTorch's `FuncTorchBatched` dispatch key.
+
+Modes lie below autograd. So the tape records the ops of one example, the formulas of backward are batched
+like any other code, and `vmap(grad(f))` needs nothing more. Nested vmaps are nested modes: what is
+stacked to the inner one is still batched to the outer.
+"""
+
+from __future__ import annotations
+
+import weakref
+from typing import Any
+
+import minitorch
+from minitorch import Tensor
+from minitorch.core.batch import Batch
+from minitorch.core.promotion import can_cast
+from minitorch.core.state import state, using
+from minitorch.core.storage import UntypedStorage
+from minitorch.core.tensor_base import all_examples, new_tensor
+from minitorch.dispatch import Args, Kwargs, Mode, Primitive, flattened, run
+from minitorch.func import layer_rules, rules
+from minitorch.func.call import Call, dynamic_shape, each_tensor
+from minitorch.tape.node import AccumulateGrad
+
+RULES = rules.RULES | layer_rules.RULES
+
+
+class Level(Mode):
+    """One call of a vmapped function, on `size` examples."""
+
+    def __init__(self, size: int, randomness: str) -> None:
+        self.size, self.randomness = size, randomness
+        self.made_inside: weakref.WeakSet[UntypedStorage] = weakref.WeakSet()
+
+    def batches(self, value: Any) -> bool:
+        """Whether this is a tensor that differs between the examples of this vmap."""
+        batch = value._batch if isinstance(value, Tensor) else None
+        return batch is not None and batch.level is self
+
+    def batched(self, stacked: Tensor) -> Tensor:
+        """A tensor that stands for each of `stacked[0]`, `stacked[1]`, ... It shares their memory."""
+        storage = UntypedStorage._holding(self._batch_of(stacked), stacked._device, resizable=False)
+        return new_tensor(storage, stacked._dtype, stacked._shape[1:], stacked._strides[1:], stacked._offset)
+
+    def _batch_of(self, stacked: Tensor) -> Batch:
+        step = stacked._strides[0] * stacked._dtype.itemsize
+        reach = max(stacked._storage.nbytes() - step * (self.size - 1), 0)
+        return Batch(self, self.size, stacked._storage, step, reach)
+
+    def stacked(self, tensor: Tensor) -> Tensor:
+        """The opposite of `batched`. A tensor that all examples share is repeated, with a stride of 0."""
+        batch = tensor._batch
+        if batch is None or batch.level is not self:
+            batch = Batch(self, self.size, tensor._storage, step=0, nbytes=0)
+        return all_examples(tensor, batch)
+
+    def run(self, op: Primitive, args: Args, kwargs: Kwargs) -> Any:
+        random = "generator" in op.signature.parameters
+        if not random and not any(map(self.batches, flattened((*args, *kwargs.values())))):
+            return self._run_shared(op, args, kwargs)
+        if op.view or op.name == "unsafe_view":  # only the geometry changes, and that is one example's
+            return op.kernel(*args, **kwargs)
+        call = Call(self, op, args, kwargs)
+        _refuse_the_impossible(call)
+        if random and self.randomness != "different":
+            return self._draw_shared(call)
+        for written in (call.out, *(args[position] for position in op.mutated_positions)):
+            if written is not None and not self.batches(written):
+                self._give_each_example_a_copy(written, op)
+        with using(grad_enabled=False, autocast={}):
+            result = self._for_all_examples(call, rules.random if random else rule_for(op))
+        return each_tensor(self.batched, result) if call.out is None else call.out
+
+    def _run_shared(self, op: Primitive, args: Args, kwargs: Kwargs) -> Any:
+        """An op that involves no example runs once."""
+        result = run(op, args, kwargs)
+        if not op.view and kwargs.get("out") is None:
+            each_tensor(lambda tensor: self.made_inside.add(tensor._storage), result)
+        return result
+
+    def _for_all_examples(self, call: Call, rule: rules.Rule | None) -> Any:
+        try:
+            result = NotImplemented if rule is None else rule(call)
+        except (RuntimeError, IndexError):
+            # The message would speak of stacked shapes, which the user never saw. The loop's does not.
+            result = NotImplemented
+        if result is NotImplemented:
+            return call.loop()
+        if call.out is not None and result._storage is not self.stacked(call.out)._storage:
+            if result._shape[1:] != call.out._shape or not can_cast(result._dtype, call.out._dtype):
+                return call.loop()
+            self.stacked(call.out).copy_(result)
+        return result
+
+    def _give_each_example_a_copy(self, tensor: Tensor, op: Primitive) -> None:
+        """Batch a tensor, and with it all its views, before the examples write different things to it."""
+        storage = tensor._storage
+        if storage not in self.made_inside:
+            raise RuntimeError(
+                f"vmap: inplace arithmetic such as {op.name}_() is not possible here: each example would "
+                "write its own values to one tensor from outside. Use the out-of-place op, or map over that "
+                "tensor too. (For batch norm: call eval(), or set track_running_stats=False.)"
+            )
+        shared = UntypedStorage._holding(storage._memory, storage.device)
+        cells = new_tensor(shared, tensor._dtype, (storage.nbytes() // tensor._dtype.itemsize,))
+        storage._memory = self._batch_of(self.stacked(cells).clone(memory_format=minitorch.contiguous_format))
+        storage._resizable = False
+
+    def _draw_shared(self, call: Call) -> Any:
+        """Draw once for all examples, if the user asked for that."""
+        if self.randomness == "error":
+            raise RuntimeError(
+                "vmap: called a random operation while in randomness error mode. Pass randomness='different' "
+                "for a draw per example, or 'same' for one draw. (For dropout, eval() turns it off.)"
+            )
+        parameters = ["input"] if call.op.name == "multinomial" else call.arguments.keys() - {"input"}
+        if any(map(call.is_batched, parameters)):
+            raise RuntimeError(
+                "vmap: same randomness is not possible with a batched tensor of probabilities; "
+                "use randomness='different'"
+            )
+        arguments = call.arguments
+        with using(grad_enabled=False):
+            if "input" in arguments and call.is_batched("input"):  # which gives only the shape
+                arguments = arguments | {"input": minitorch.empty_like(call["input"])}
+            drawn = call.run_as_is(arguments)
+            if call.out is not None:
+                with self:
+                    call.out.data.copy_(drawn)
+                return call.out
+        self.made_inside.add(drawn._storage)
+        return drawn
+
+
+def _refuse_the_impossible(call: Call) -> None:
+    name = call.op.name
+    if name == "read":
+        raise RuntimeError(
+            "vmap: a batched tensor has a value for each example, so .item(), .tolist(), .numpy() and "
+            "data-dependent control flow, such as `if x > 0:`, are not possible. Choose with where(), or "
+            "return the tensor and read it outside."
+        )
+    if name in ("nonzero", "unique_rows"):
+        raise dynamic_shape(f"{name.removesuffix('_rows')}()")
+    if name == "index" and rules.has_batched_mask(call):
+        raise dynamic_shape("indexing with a batched mask")
+    if call.out is not None and (name == "deliver" or call.out is not call[call.op.positional[0].name]):
+        raise RuntimeError("vmap: out= is not supported; use the tensor that the op returns")
+    if state.backward_pass is not None and isinstance(state.backward_pass.running, AccumulateGrad):
+        raise RuntimeError(
+            "backward() called inside vmap: .grad cannot hold a gradient for each example. Use func.grad."
+        )
+
+
+def rule_for(op: Primitive) -> rules.Rule | None:
+    """The rule that batches a primitive, or None if it must loop."""
+    # Pooling and resampling have a primitive for each of torch's names, and all work on their last `axes`.
+    return rules.leading_dims if "axes" in op.signature.parameters else RULES.get(op.name)

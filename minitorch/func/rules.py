@@ -1,0 +1,305 @@
+"""How to run a primitive once for all examples, like PyTorch's `BatchRules*.cpp`.
+
+A rule takes a `Call` and returns the stacked result, or NotImplemented to have the op run in a loop. A few
+rules serve whole families of ops, and views need none. The table at the end says which op has which.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import minitorch
+from minitorch import Tensor
+from minitorch.core.memory_formats import format_strides, preserve_format
+from minitorch.core.promotion import result_type
+from minitorch.core.size import replaced, wrap_dim
+from minitorch.core.strides import broadcast_shapes, broadcasts_to, extent
+from minitorch.func.call import Call, each_tensor
+from minitorch.ops.arithmetic import scaled
+
+Rule: TypeAlias = Callable[[Call], Any]
+
+
+def padded(stacked: Tensor, ndim: int) -> Tensor:
+    """Give each example `ndim` dimensions, with ones in front as broadcasting would add."""
+    missing = ndim + 1 - stacked.ndim
+    return stacked.view(len(stacked), *[1] * missing, *stacked._shape[1:]) if missing else stacked
+
+
+def pointwise(call: Call, **changed: Any) -> Any:
+    """Broadcasting does the work, once the examples of all operands have equally many dimensions."""
+    given = call.tensors()
+    ndim = max(tensor.ndim for tensor in given.values())
+    operands = {
+        name: padded(call.stacked(name), ndim) if call.level.batches(tensor) else tensor
+        for name, tensor in given.items()
+    }
+    # A 0-d tensor has less say in the result's dtype than the stack of them would have.
+    if result_type(*operands.values()) is not result_type(*given.values()):
+        return NotImplemented
+    if call.out is not None:
+        if call.out.ndim < ndim:
+            return NotImplemented
+        operands["out"] = operands[call.op.positional[0].name]
+        return call.run_as_is(call.arguments | operands)
+    return call.run(**operands, **changed)
+
+
+def along_dims(call: Call) -> Any:
+    """An op that is told its dimensions, such as a reduction, finds each one place further back."""
+    if "dims" in call.arguments:
+        return call.run(dims=tuple([dim + 1 for dim in call["dims"]]))
+    ndims = {tensor.ndim for tensor in call.tensors().values()}
+    if 0 in ndims or not isinstance(call["dim"], int):
+        return NotImplemented
+    return call.run(dim=wrap_dim(call["dim"], call["input"].ndim) + 1)
+
+
+def search(call: Call) -> Any:
+    """`any` and `argmax` take no `dim` to mean the flattened tensor."""
+    if call["dim"] is not None:
+        return along_dims(call)
+    input = call["input"]
+    result = call.run(input=call.stacked("input").reshape(call.size, input.numel()), dim=1, keepdim=False)
+    return padded(result, input.ndim) if call["keepdim"] else result
+
+
+def join(call: Call) -> Any:
+    """`cat` and `stack`."""
+    ndim = call["tensors"][0].ndim + (call.op.name == "stack")
+    return call.run(dim=wrap_dim(call["dim"], ndim) + 1) if ndim else NotImplemented
+
+
+def leading_dims(call: Call) -> Any:
+    """An op that works on its last dimensions, whatever comes before them, needs no change."""
+    return call.run()
+
+
+def matrices(call: Call) -> Any:
+    """The same for linear algebra, unless the examples are not all batches of matrices alike."""
+    first, *others = [tensor.ndim for tensor in call.tensors().values()]
+    return call.run() if first >= 2 and all(ndim == first for ndim in others) else NotImplemented
+
+
+def merged(call: Call, *names: str, **changed: Any) -> Any:
+    """An op whose first dimension is a batch already takes the examples as one longer batch."""
+    names = names or tuple(call.tensors())
+    length = len(call[names[0]])
+    result = call.run(**{name: call.stacked(name).flatten(0, 1) for name in names}, **changed)
+    return each_tensor(lambda tensor: tensor.unflatten(0, (call.size, length)), result)
+
+
+def defined_as(definition: Callable[..., Any]) -> Rule:
+    """The rule that computes an op from simpler ones, which are then batched by their own rules."""
+
+    def rule(call: Call) -> Any:
+        with call.level:
+            result = definition(**call.arguments)
+        if result is NotImplemented:
+            return result
+        return each_tensor(lambda tensor: call.level.stacked(tensor).contiguous(), result)
+
+    return rule
+
+
+def copy(call: Call) -> Any:
+    """`clone` and `to` promise a layout, so each example gets just that."""
+    input = call["input"]
+    layout = call.arguments.get("memory_format") or preserve_format
+    strides = call.arguments.get("strides") or format_strides(layout, input._shape, input._strides)
+    strides = (max(extent(input._shape, strides), 1), *strides)
+    if call.op.name == "clone":
+        return call.stacked("input")._copy_with_strides(strides)
+    return call.run_as_is(call.arguments | {"input": call.stacked("input"), "strides": strides})
+
+
+def repeat(call: Call) -> Any:
+    repeats = call["repeats"]
+    if len(repeats) < call["input"].ndim:
+        return NotImplemented
+    return call.run(input=padded(call.stacked("input"), len(repeats)), repeats=(1, *repeats))
+
+
+def random(call: Call) -> Any:
+    """One draw in the stacked shape gives each example numbers of its own."""
+    if "input" not in call.arguments:
+        return NotImplemented
+    shaped = {"input": call.stacked("input").contiguous()}
+    if "p" in call.tensors():
+        shaped["p"] = padded(call.stacked("p"), call["input"].ndim)
+    return call.run(**shaped)
+
+
+# Matrix products
+
+
+def matrix_product(call: Call) -> Any:
+    """`mm`. With one matrix shared, the rows of all the examples make one tall product."""
+    left, right = call["input"], call["mat2"]
+    if (left.ndim, right.ndim) != (2, 2):
+        return NotImplemented
+    if not call.is_batched("mat2"):
+        return call.stacked("input") @ right
+    if not call.is_batched("input"):
+        return (call.stacked("mat2").mT @ left.t()).mT.contiguous()
+    if left.shape[1] == right.shape[0] == 1 and left.dtype is right.dtype and left.is_floating_point():
+        return (call.stacked("input") * call.stacked("mat2")).contiguous()  # BLAS is slow at outer products
+    return call.stacked("input").bmm(call.stacked("mat2"))
+
+
+def _mv(input: Tensor, vec: Tensor) -> Tensor:
+    return input.mm(vec.unsqueeze(-1)).squeeze(-1)
+
+
+def _dot(input: Tensor, tensor: Tensor) -> Tensor:
+    return input.unsqueeze(0).mv(tensor).squeeze(0)
+
+
+def _add_product(input: Tensor, product: Tensor, beta: float, alpha: float) -> Any:
+    if input.dtype is not product.dtype or not broadcasts_to(input._shape, product._shape):
+        return NotImplemented
+    if not product.is_floating_point():
+        beta, alpha = int(beta), int(alpha)
+    return scaled(product, alpha) + scaled(input, beta) if beta else scaled(product, alpha)
+
+
+def _addmm(input: Tensor, mat1: Tensor, mat2: Tensor, beta: float = 1, alpha: float = 1) -> Any:
+    return _add_product(input, mat1.mm(mat2), beta, alpha)
+
+
+def _baddbmm(input: Tensor, batch1: Tensor, batch2: Tensor, beta: float = 1, alpha: float = 1) -> Any:
+    return _add_product(input, batch1.bmm(batch2), beta, alpha)
+
+
+def batch_product(call: Call) -> Any:
+    """`bmm`."""
+    return merged(call) if call["input"].ndim == call["mat2"].ndim == 3 else NotImplemented
+
+
+# Indexing
+
+
+def _for_every_slice(index: Tensor, input: Tensor, dim: int) -> Tensor:
+    """A vector of indices, in the form that `gather` and `scatter` take."""
+    ones = (1,) * input.ndim
+    return index.view(replaced(ones, dim, index.numel())).expand(replaced(input._shape, dim, index.numel()))
+
+
+def _index_select(input: Tensor, dim: int, index: Tensor) -> Any:
+    if not input.numel() or not input.ndim or index.ndim > 1:
+        return NotImplemented
+    dim = wrap_dim(dim, input.ndim)
+    return input.gather(dim, _for_every_slice(index, input, dim))
+
+
+def _index_add(input: Tensor, dim: int, index: Tensor, source: Tensor, alpha: float = 1) -> Any:
+    if not input.is_floating_point() or not input.numel() or not input.ndim or index.ndim > 1:
+        return NotImplemented
+    dim = wrap_dim(dim, input.ndim)
+    places = _for_every_slice(index, input, dim)
+    return (
+        input.scatter_add(dim, places, scaled(source, alpha))
+        if places.shape == source.shape
+        else NotImplemented
+    )
+
+
+class _Picking:
+    """The indices of `x[:, i, j]`, made into `x[examples, :, i, j]`.
+
+    With the examples in front, the dimensions that the indices give always come next. In one example they
+    would have `before` whole dimensions ahead of them.
+    """
+
+    def __init__(self, call: Call) -> None:
+        input = call["input"]
+        indices = _without_masks(call["indices"], input._shape)
+        dims = [dim for dim, index in enumerate(indices) if index is not None]
+        picked = broadcast_shapes(*(index._shape for index in indices if index is not None))
+        whole = [size for dim, size in enumerate(input._shape) if dim not in dims]
+        before = dims[0] if dims[-1] - dims[0] < len(dims) else 0
+        self.shape = (*whole[:before], *picked, *whole[before:])  # of one example's result
+        self.now = tuple(range(1, 1 + len(picked)))
+        self.wanted = tuple(dim + before for dim in self.now)
+        examples = padded(minitorch.arange(call.size, device=input.device), len(picked))
+        self.indices = [examples, *each_tensor(lambda i: padded(call.level.stacked(i), len(picked)), indices)]
+
+
+def _without_masks(indices: Sequence[Tensor | None], shape: tuple[int, ...]) -> list[Tensor | None]:
+    positions: list[Tensor | None] = []
+    for index in indices:
+        if index is None or not is_mask(index):
+            positions.append(index)
+        elif index._shape == shape[len(positions) :][: index.ndim]:
+            positions += index.nonzero(as_tuple=True)
+        else:
+            raise IndexError(f"The shape of the mask {list(index.shape)} does not match what it indexes")
+    return positions
+
+
+def is_mask(index: Tensor | None) -> bool:
+    return index is not None and index.dtype in (minitorch.bool, minitorch.uint8)
+
+
+def has_batched_mask(call: Call) -> bool:
+    return any(is_mask(index) and call.level.batches(index) for index in call["indices"])
+
+
+def index(call: Call) -> Any:
+    picking = _Picking(call)
+    return call.run(indices=picking.indices).movedim(picking.now, picking.wanted).contiguous()
+
+
+def index_put(call: Call) -> Any:
+    if has_batched_mask(call):
+        return NotImplemented
+    picking = _Picking(call)
+    if not broadcasts_to(call["values"]._shape, picking.shape):
+        return NotImplemented
+    values = padded(call.stacked("values"), len(picking.shape)).movedim(picking.wanted, picking.now)
+    return call.run(input=call.stacked("input"), indices=picking.indices, values=values)
+
+
+def table(*rows: tuple[Rule, str]) -> dict[str, Rule]:
+    """Rules by the name of their primitive."""
+    return {name: rule for rule, names in rows for name in names.split()}
+
+
+RULES = table(
+    (
+        pointwise,
+        """
+        add sub rsub mul true_divide rounded_divide fmod remainder pow pow_by_number atan2 lerp addcmul
+        addcdiv neg abs sign reciprocal sqrt rsqrt exp expm1 log log2 log10 log1p sin cos tan asin acos atan
+        sinh cosh tanh tanh_backward sigmoid sigmoid_backward relu relu_backward floor ceil trunc round frac
+        nan_to_num eq ne lt le gt ge isnan isinf isfinite logical_and logical_or logical_xor logical_not
+        bitwise_and bitwise_or bitwise_xor bitwise_not bitwise_left_shift bitwise_right_shift where maximum
+        minimum clamp masked_fill copy fill erf erfc erfinv log_ndtr ndtri lgamma digamma polygamma xlogy
+        xlog1py logaddexp logit
+        """,
+    ),
+    (
+        along_dims,
+        """
+        sum mean prod var std vector_norm logsumexp extreme_value extreme_pair softmax log_softmax cumsum
+        cumprod sort topk lower_middle flip gather scatter scatter_add
+        """,
+    ),
+    (search, "logical_reduce arg_extreme"),
+    (join, "cat stack"),
+    (leading_dims, "fused_softmax_backward require_nonnegative sampled"),
+    (matrices, "tril triu cholesky qr svd eigh inv det slogdet cofactors solve solve_triangular"),
+    (copy, "clone to_copy"),
+    (repeat, "repeat"),
+    (matrix_product, "mm"),
+    (batch_product, "bmm"),
+    (defined_as(_mv), "mv"),
+    (defined_as(_dot), "dot"),
+    (defined_as(_addmm), "addmm"),
+    (defined_as(_baddbmm), "baddbmm"),
+    (defined_as(_index_select), "index_select"),
+    (defined_as(_index_add), "index_add"),
+    (index, "index"),
+    (index_put, "index_put"),
+)
