@@ -128,6 +128,9 @@ def test_autocast_dtypes(device, kind):
         assert all(parameter.grad.dtype == library.float32 for parameter in layer.parameters())
         return str(output.dtype).rpartition(".")[2]
 
+    if device == "cpu" and kind == "LSTM" and not torch.ops.mkldnn._is_mkldnn_bf16_supported():
+        assert dtype(minitorch, device) == "bfloat16"  # what torch gives on a CPU that can run it
+        return
     assert dtype(minitorch, device) == ("float16" if device == "cuda" else dtype(torch, "cpu"))
 
 

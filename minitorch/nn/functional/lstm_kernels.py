@@ -36,13 +36,9 @@ def forward(
     h, c = h.copy(), c.copy()
     output = xp.empty((len(from_input), h.shape[1]), h.dtype)
     gates, history = xp.empty((4, *output.shape), h.dtype), xp.empty((3, *output.shape), h.dtype)
-    # On the CPU, four small products beat one: BLAS does them without repacking the weight at every step.
-    weight = _gate_weights(weight_hh).swapaxes(1, 2) if xp is np else weight_hh.T
-    weight = weight.copy() if len(batch_sizes) > 2 else weight  # contiguous, which pays after a few steps
     from_input = _by_gate(from_input)
     for rows, running in _steps(batch_sizes, reverse):
-        from_state = matmul(h[running], weight)
-        contributions = from_input[:, rows], from_state if xp is np else _by_gate(from_state)
+        contributions = from_input[:, rows], _by_gate(_times_weight(h[running], weight_hh.T))
         step(*contributions, h[running], c[running], gates[:, rows], history[:, rows], output[rows])
     return output, h, c, gates, history
 
@@ -65,10 +61,7 @@ def backward(
     for rows, running in _steps(batch_sizes, not reverse):
         grads = grad_output[rows], grad_h[running], grad_c[running], _by_gate(grad_gates[rows])
         step(gates[:, rows], history[:, rows], *grads)
-        if xp is np:
-            matmul(_by_gate(grad_gates[rows]), _gate_weights(weight_hh)).sum(0, out=grad_h[running])
-        else:
-            grad_h[running] = matmul(grad_gates[rows], weight_hh)
+        grad_h[running] = _times_weight(grad_gates[rows], weight_hh)
     return grad_gates, grad_h, grad_c
 
 
@@ -77,24 +70,21 @@ def _by_gate(rows: Array) -> Array:
     return rows.reshape(len(rows), 4, -1).swapaxes(0, 1)
 
 
-def _gate_weights(weight_hh: Array) -> Array:
-    """A (4, hidden, hidden) view."""
-    return weight_hh.reshape(4, -1, weight_hh.shape[1])
+def _times_weight(rows: Array, weight: Array) -> Array:
+    """`rows @ weight`. With so few rows, OpenBLAS's threads share the work better when it is transposed."""
+    return matmul(weight.T, rows.T).T if isinstance(rows, np.ndarray) else matmul(rows, weight)
 
 
 def _step(
     from_input: Array, from_state: Array, h: Array, c: Array, gates: Array, history: Array, output: Array
 ) -> None:
     """Fill `gates`, `history` and `output`, and move `h` and `c` one step on."""
-    gates[...] = from_state
-    gates += from_input
-    write, keep, content, read = gates
+    write, keep, content, read = np.add(from_input, from_state, out=gates)
     np.tanh(content, out=content)
-    for gate in (gates[:2], read):  # sigmoid(x) = tanh(x / 2) / 2 + 1 / 2, which NumPy computes fastest
-        gate *= 0.5
-        np.tanh(gate, out=gate)
-        gate *= 0.5
-        gate += 0.5
+    for gate in (gates[:2], read):  # the sigmoid, in place
+        np.exp(np.negative(gate, out=gate), out=gate)
+        gate += 1
+        np.divide(1, gate, out=gate)
     history[0], history[1] = h, c
     c *= keep
     c += write * content

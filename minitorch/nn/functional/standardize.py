@@ -28,6 +28,7 @@ from minitorch.core.state import settings
 from minitorch.core.tensor_base import wrap
 from minitorch.dispatch import primitive
 from minitorch.nn.functional import cuda_kernels
+from minitorch.ops.reductions import total
 
 Triple = tuple[Tensor, Tensor, Tensor]
 
@@ -214,7 +215,7 @@ def _cpu_backward(
     # All four sums that follow start from these two over the positions.
     shifts = dy[..., 0] if x.shape[3] == 1 else np.einsum("ngcp->ngc", dy)
     stretches = np.einsum("ngcp,ngcp->ngc", dy, dx)
-    dbias = shifts.sum(0, np.float64).astype(x.dtype)
+    dbias = total(shifts, (0,)).astype(x.dtype).reshape(x.shape[1:3])
     dweight = np.einsum("ngc,ng->gc", stretches, rstd[:, :, 0, 0])
 
     if weight is None or x.shape[2] == 1:  # one weight for the whole set can wait until the end
