@@ -23,7 +23,11 @@ _PRIVATE = {
     "torch.storage": "minitorch.serialization.loading",
 }
 # Our files whose classes torch defines in a file of another name.
-_MOVED = {"minitorch.nn.modules.attention": "minitorch.nn.modules.activation"}
+_MOVED = {
+    "minitorch.nn.modules.attention": "minitorch.nn.modules.activation",
+    "minitorch.vision.transforms.augmentations": "minitorch.vision.transforms.transforms",
+    "minitorch.vision.transforms.functional.geometry": "minitorch.vision.transforms.functional",
+}
 
 
 def is_torchs(module: str) -> bool:
