@@ -276,6 +276,7 @@ class Tensor(TensorBase):
     to_sparse_csr = MissingMethod()
     cfloat = MissingMethod()
     cdouble = MissingMethod()
+    conj = MissingMethod()
     imag = MissingMethod()
 
     # New tensors

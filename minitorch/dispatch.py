@@ -268,14 +268,15 @@ def _respell(kwargs: Kwargs) -> None:
 
 
 def composite(function: F) -> F:
-    """Give a composite a primitive's manners: a first argument that is checked, and NumPy's keywords."""
-    first, annotation = next(iter(function.__annotations__.items()))
-    checked = _is_tensor_type(annotation)
+    """Give a composite a primitive's manners: tensor arguments that are checked, and NumPy's keywords."""
+    parameters = [item for item in function.__annotations__.items() if item[0] != "return"]
+    checked = [(position, name) for position, (name, kind) in enumerate(parameters) if _is_tensor_type(kind)]
 
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
-        if args and checked and not isinstance(args[0], TensorBase):
-            raise _not_a_tensor(function.__name__, first, args[0])
+        for position, name in checked:
+            if position < len(args) and not isinstance(args[position], TensorBase):
+                raise _not_a_tensor(function.__name__, name, args[position])
         if kwargs:
             _respell(kwargs)
         return function(*args, **kwargs)

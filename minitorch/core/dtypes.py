@@ -92,6 +92,8 @@ def as_dtype(given: object) -> dtype:
         return given
     if isinstance(given, type) and given in _PYTHON_TYPES:
         return _PYTHON_TYPES[given]
+    if given is complex:
+        raise RuntimeError("complex tensors are not supported; keep the real and imaginary parts apart")
     raise TypeError(f"argument 'dtype' must be a dtype such as {float32}, not {given!r}")
 
 

@@ -14,14 +14,14 @@ _PARTS = [
         "complex tensors",
         "Keep the real and imaginary parts in two tensors, or use NumPy",
         "complex complex32 complex64 complex128 chalf cfloat cdouble polar view_as_complex view_as_real "
-        "imag angle fft stft istft ComplexFloatStorage ComplexDoubleStorage",
+        "imag angle conj eig eigvals fft stft istft ComplexFloatStorage ComplexDoubleStorage",
     ),
     (
         "sparse tensors",
         "Use dense tensors",
         "sparse sparse_coo sparse_csr sparse_csc sparse_bsr sparse_bsc sparse_coo_tensor sparse_csr_tensor "
         "sparse_csc_tensor sparse_bsr_tensor sparse_bsc_tensor sparse_compressed_tensor smm hspmm "
-        "to_sparse to_sparse_coo to_sparse_csr to_sparse_csc coalesce _rebuild_sparse_tensor",
+        "to_sparse to_sparse_coo to_sparse_csr to_sparse_csc coalesce SparseAdam _rebuild_sparse_tensor",
     ),
     (
         "quantized tensors",

@@ -30,6 +30,11 @@ MISTAKES = {
     "nn.Embedding(3, 1)(lib.tensor(3))": "index 3",
     "lib.max(x, 0.0)": r"clamp\(min=0.0\)",
     "x.min(1.5)": r"clamp\(max=1.5\)",
+    "x.take([0])": r"take\(\): argument 'index' must be Tensor, not list",
+    "lib.linalg.solve(x, np.ones(2))": r"solve\(\): argument 'B' must be Tensor, not ndarray",
+    "lib.bucketize(x, [0, 1])": r"bucketize\(\): argument 'boundaries'",
+    "lib.isin(x, [0, 1])": r"tensor\(\)",
+    "lib.trapezoid(x, 0.5)": "by keyword",
     "lib.optim.SGD(model.parameters, 0.1)": r"model.parameters\(\)",
     "lib.optim.SGD(model, 0.1)": r"model.parameters\(\)",
     "lib.optim.Adam(nn.Sequential(model))": r"model.parameters\(\)",
@@ -88,15 +93,8 @@ MISSING = {
     "np.from_dlpack(x)": "DLPack",
     "lib._foreach_add_": r"_foreach_\* ops",
     "lib.jit.script": "TorchScript",
-    "lib.distributed": "distributed training",
-    "lib.multiprocessing.spawn": "distributed training",
-    "nn.parallel.DistributedDataParallel": "distributed training",
-    "lib.compiler": "have torch.compile",
-    "lib.onnx": "ONNX",
-    **{
-        f"lib.{name}": f"have .*torch.{name}"
-        for name in ("distributions", "func", "compile", "export", "special")
-    },
+    **dict.fromkeys(["lib.complex64", "lib.linalg.eig", "x.cfloat()", "x.imag"], "complex tensors"),
+    **dict.fromkeys(["lib.sparse_coo_tensor", "lib.optim.SparseAdam", "x.to_sparse()"], "sparse tensors"),
     **{f"{owner}.absent": "docs/api.md" for owner in ("lib", "nn", "F", "lib.linalg", "lib.optim")},
 }
 
