@@ -16,6 +16,7 @@ from minitorch.core.size import replaced, wrap_dim
 from minitorch.core.strides import broadcast_shapes
 from minitorch.core.tensor_base import wrap
 from minitorch.dispatch import Out, composite, primitive
+from minitorch.ops.autocasting import autocasts
 from minitorch.ops.comparison import where
 from minitorch.ops.conversion import deliver
 from minitorch.ops.extremes import rows
@@ -65,21 +66,23 @@ def take_along_dim(input: Tensor, indices: Tensor, dim: int | None = None, *, ou
     return deliver(input.expand(shape).gather(dim, from_start.expand(shape)), out)
 
 
+@autocasts(cpu="widest")
 @composite
 def index_copy(input: Tensor, dim: int, index: Tensor, source: Tensor, *, out: Out = None) -> Tensor:
     """Put each slice of `source` in place of the slice that its index names."""
     shape, dim = input._shape or (1,), wrap_dim(dim, input.ndim)
     source_shape = source._shape or (1,)
-    if index.ndim > 1 or len(source_shape) != len(shape) or index.numel() != source_shape[dim]:
-        raise IndexError(
-            f"index_copy(): expected a vector with an index for each slice of source, along dimension {dim} "
-            f"of {list(input.shape)}, but index is {list(index.shape)} and source {list(source.shape)}"
-        )
     _require_long(index, "index_copy")
-    if replaced(source_shape, dim) != replaced(shape, dim):
+    same_rank = len(source_shape) == len(shape)
+    if same_rank and replaced(source_shape, dim) != replaced(shape, dim):
         raise RuntimeError(
             f"index_copy(): Source and destination must have same slice shapes along dimension {dim}, but "
             f"they are {list(source.shape)} and {list(input.shape)}"
+        )
+    if index.ndim > 1 or not same_rank or index.numel() != source_shape[dim]:
+        raise IndexError(
+            f"index_copy(): expected a vector with an index for each slice of source, along dimension {dim} "
+            f"of {list(input.shape)}, but index is {list(index.shape)} and source {list(source.shape)}"
         )
     if not input.ndim:
         return scatter(input, 0, index, source, out=out)

@@ -8,7 +8,7 @@ import numpy as np
 
 from minitorch.core import backend, destination, dtypes
 from minitorch.core.size import replaced, wrap_dim
-from minitorch.core.tensor_base import wrap
+from minitorch.core.tensor_base import is_tensor, wrap
 from minitorch.dispatch import Out, composite, primitive
 from minitorch.ops.autocasting import autocasts
 from minitorch.ops.conversion import deliver
@@ -93,7 +93,7 @@ def diff(
         )
     parts, dim = [each for each in (prepend, input, append) if each is not None], wrap_dim(dim, input.ndim)
     result = input.clone() if n == 0 else cat(parts, dim) if len(parts) > 1 else input
-    for _ in range(min(n, result.shape[dim] + 1)):
+    for _ in range(min(n, result.shape[dim])):
         earlier, later = _neighbours(result, dim)
         result = later ^ earlier if result.dtype is dtypes.bool_ else later - earlier
     return deliver(result, out)
@@ -102,8 +102,8 @@ def diff(
 @composite
 def trapezoid(y: Tensor, x: Tensor | None = None, *, dx: float | None = None, dim: int = -1) -> Tensor:
     """The area under straight lines through the heights `y`, which stand at `x`, or `dx` (1) apart."""
-    if x is not None and dx is not None:
-        raise TypeError("trapezoid() takes either `x` or `dx`, not both")
+    if x is not None and (dx is not None or not is_tensor(x)):
+        raise TypeError("trapezoid() takes either a tensor `x` or, by keyword, a number `dx`")
     if dtypes.bool_ in (y.dtype, None if x is None else x.dtype):
         raise RuntimeError("trapezoid: received a bool input for `x` or `y`; convert it with .float()")
     dim = y._existing_dim(dim)

@@ -74,11 +74,12 @@ def searchsorted(
     return deliver(places.int() if out_int32 else places, out)
 
 
+@composite
 def bucketize(
     input: Operand, boundaries: Tensor, *, out_int32: bool = False, right: bool = False, out: Out = None
 ) -> Tensor:
     """The bucket that each value falls into: how many of the rising boundaries are below it."""
-    if is_tensor(boundaries) and boundaries.ndim != 1:
+    if boundaries.ndim != 1:
         raise RuntimeError(f"bucketize(): boundaries tensor must be 1 dimension, not {boundaries.ndim}")
     return searchsorted(boundaries, input, out_int32=out_int32, right=right, out=out)
 
@@ -98,8 +99,6 @@ def isin(
     out: Out = None,
 ) -> Tensor:
     """Whether each element is one of `test_elements`, or with `invert` is none of them."""
-    if not all(is_tensor(each) or isinstance(each, (int, float)) for each in (elements, test_elements)):
-        raise TypeError("isin() takes tensors or numbers; make a list a tensor with tensor()")
     require_a_tensor("isin", elements, test_elements)
     found = _isin(*_in_one_dtype(elements, test_elements))
     return deliver(~found if invert else found, out)

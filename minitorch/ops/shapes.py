@@ -235,6 +235,8 @@ def tensor_split(
     """Cut a dimension into views: exactly so many, whose sizes differ by at most 1, or at these indices."""
     dim, length = _sized_dim(input, dim, "tensor_split")
     cuts: Any = next((each for each in (indices_or_sections, sections) if each is not None), indices)
+    if cuts is None:
+        raise TypeError("tensor_split() needs a number of sections, or the indices to cut at")
     if isinstance(cuts, TensorBase):
         if cuts.ndim > 1 or cuts.dtype is not dtypes.int64:
             raise RuntimeError("tensor_split expected a tensor of indices to be long, and 0-d or a vector")

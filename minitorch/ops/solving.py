@@ -16,7 +16,7 @@ from minitorch.dispatch import Out, composite, primitive
 from minitorch.ops import return_types
 from minitorch.ops.autocasting import autocasts
 from minitorch.ops.comparison import where
-from minitorch.ops.conversion import deliver
+from minitorch.ops.conversion import deliver, no_gradient
 from minitorch.ops.lapack import identity_like, require_matrices, routines, substitute
 from minitorch.ops.return_types import Outs, named
 from minitorch.tape.node import Grads
@@ -170,12 +170,16 @@ def det(input: Tensor) -> Tensor:
     return linalg_det(input)
 
 
-def _slogdet_backward(grad: Tensor, A: Tensor, sign: Tensor) -> Tensor:
+def _slogdet_backward(grads: Grads, A: Tensor, sign: Tensor) -> Tensor:
+    if (grad := grads[0]) is None:  # the sign is flat
+        return no_gradient(A)
     singular = (sign == 0)[..., None, None]
     return where(singular, math.nan, grad[..., None, None] * _inv(where(singular, identity_like(A), A)).mT)
 
 
-@primitive(node="LinalgSlogdetBackward0", outputs=("logabsdet", "sign"), A=_slogdet_backward)
+@primitive(
+    node="LinalgSlogdetBackward0", outputs=("logabsdet", "sign"), differentiable=2, A=_slogdet_backward
+)
 def _slogdet(A: Tensor) -> tuple[Tensor, Tensor]:
     sign, logabsdet = backend.namespace(A._device).linalg.slogdet(A._array)
     return wrap(logabsdet), wrap(sign)

@@ -6,10 +6,10 @@ import math
 import operator
 from typing import TYPE_CHECKING
 
-from minitorch.core import backend
+from minitorch.core import backend, dtypes
 from minitorch.core.backend import Array, Namespace
 from minitorch.core.elementwise import elementwise
-from minitorch.core.promotion import Operand, require_a_tensor
+from minitorch.core.promotion import Operand, require_a_tensor, result_type
 from minitorch.dispatch import Out, composite, primitive
 from minitorch.ops.autocasting import autocasts
 from minitorch.ops.comparison import where
@@ -171,10 +171,10 @@ def xlog1py(input: Operand, other: Operand, *, out: Out = None) -> Tensor:
     return _times_log("log1p", input, other, out)
 
 
-@composite
+@primitive(input=lambda grad, input: -grad * (1 + input.log()))
 def entr(input: Tensor, *, out: Out = None) -> Tensor:
     """`-input * log(input)`: a probability's part of an entropy. A negative one gives -inf."""
-    return deliver(where(input < 0, -math.inf, -xlogy(input, input)), out)
+    return _from_scipy("entr", input, out)
 
 
 @primitive(
@@ -190,6 +190,7 @@ def logaddexp(input: Tensor, other: Tensor, *, out: Out = None) -> Tensor:
 @composite
 def sinc(input: Tensor, *, out: Out = None) -> Tensor:
     """`sin(pi * input) / (pi * input)`, which is 1 at 0."""
-    angle = input * math.pi
+    dtype = result_type(input, math.pi)
+    angle = input.to(dtypes.widened(dtype)) * math.pi
     safe = angle.masked_fill(input == 0, 1)
-    return deliver(where(input == 0, 1 - angle * angle / 6, safe.sin() / safe), out)
+    return deliver(where(input == 0, 1 - angle * angle / 6, safe.sin() / safe).to(dtype), out)

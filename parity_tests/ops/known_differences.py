@@ -47,19 +47,25 @@ def first_input(mismatch):
     return mismatch.trial.call.tensors()[0]
 
 
+def has_tied_coordinates(first, second):
+    gaps = abs(first.values[..., :, None, :] - second.values[..., None, :, :])
+    return ((gaps == gaps.max(-1, keepdims=True)).sum(-1) > 1).any()
+
+
 def functional(names):
     return " ".join(f"nn.functional.{name}" for name in names.split())
 
 
 # Tensor ops: minitorch answers where torch refuses.
 known(
-    "arange linspace pow Tensor.__rpow__ clamp clamp_min addcmul trace median topk cumsum cumprod",
+    "arange linspace pow Tensor.__rpow__ clamp clamp_min addcmul trace median topk cumsum cumprod "
+    "scatter_reduce tensordot searchsorted bucketize isin mvlgamma",
     "Torch has no bool kernel for these; minitorch computes the answer.",
     ("exception",),
-    torch_says("not implemented for 'Bool'", "does not support bool"),
+    torch_says("not implemented for 'Bool'", "does not support bool", "isin(): Bool", "not be a boolean"),
 )
 known(
-    "*_like empty_strided var std median",
+    "*_like empty_strided var std median bucketize",
     "Torch takes out= in only some of these ops' signatures; minitorch takes it in all.",
     ("exception", "exception type"),
     lambda m: has_out(m) and isinstance(m.expected, TypeError),
@@ -91,6 +97,18 @@ known(
 known(
     "unique", "Torch refuses some empty inputs.", ("exception",), torch_says("0 sized dim", "zero sized dim")
 )
+known(
+    "take_along_dim isin",
+    "Torch flattens an argument with view(), which refuses some layouts.",
+    ("exception",),
+    torch_says("view size is not compatible"),
+)
+known(
+    "linalg.qr",
+    "With mode='r' torch has no derivative, though its empty Q requires grad; minitorch gives that of R.",
+    ("exception", "requires_grad"),
+    lambda m: m.trial.call.args[1] == "r" and (m.label == "result[0]" or torch_says("depends on Q")(m)),
+)
 
 # Tensor ops: minitorch refuses where torch answers, or raises another type.
 known(
@@ -106,7 +124,8 @@ known(
     lambda m: m.trial.with_grad and m.trial.written,
 )
 known(
-    "matmul mm bmm mv addmm baddbmm softmax log_softmax div floor_divide remainder fmod index_add index_fill",
+    "matmul mm bmm mv addmm baddbmm softmax log_softmax div floor_divide remainder fmod index_add index_fill "
+    "cummax",
     "Minitorch checks dtypes, divisors and indices even if there are no elements; torch returns first.",
     ("exception",),
     lambda m: has_empty_argument(m) and we_say("not implemented", "same dtype", "by zero", "out of range")(m),
@@ -130,8 +149,43 @@ known(
     ("exception", "dtype"),
     lambda m: m.trial.dtype not in FLOATS and any({0, 1} & set(spec.shape) for spec in m.trial.tensors),
 )
+known(
+    "linalg.* svd cholesky_*",
+    "A dtype that LAPACK lacks is refused even if there are no elements.",
+    ("exception",),
+    lambda m: has_empty_argument(m) and we_say("low precision dtypes")(m),
+)
+known(
+    "diff",
+    "The dimension is checked even for order 0.",
+    ("exception",),
+    lambda m: m.trial.call.args[1] == 0 and we_say("Dimension out of range")(m),
+)
+known(
+    "tensordot",
+    "It is always a matrix product, which refuses bool; torch multiplies and sums for some layouts.",
+    ("exception",),
+    we_say("not implemented for 'Bool'"),
+)
 
 # Tensor ops: layouts and versions.
+known(
+    "mvlgamma special.ndtr",
+    "These are laid out like other pointwise results; torch's are sometimes contiguous.",
+    ("strides",),
+    has_strided_argument,
+)
+known(
+    "Tensor.fill_diagonal_",
+    "With wrap, each diagonal is a write of its own. Torch makes two, and misses in a strided matrix.",
+    ("version", "values", "gradient", "exception"),
+    lambda m: (
+        m.trial.call.kwargs.get("wrap")
+        and (x := first_input(m)).ndim == 2
+        and x.shape[0] > x.shape[1] + 1
+        and (m.aspect == "version" or not x.is_plain)
+    ),
+)
 known(
     "Tensor.__getitem__",
     "Advanced indexing gives a contiguous result; torch keeps the order of a permuted input's dimensions.",
@@ -197,10 +251,48 @@ known(
     lambda m: np.isfinite(m.trial.numbers()).all() and not np.isfinite(torchs(m, "values").array).all(),
 )
 known(
-    "norm linalg.*norm prod cumprod var std",
+    "norm linalg.*norm prod cumprod var std var_mean",
     "With NaN or infinity in a norm or product, which of its gradients are NaN depends on the formula.",
     ("gradient",),
     lambda m: not np.isfinite(m.trial.numbers()[: m.trial.tensors[0].values.size]).all(),
+)
+known(
+    "scatter_reduce",
+    "Torch divides a product by each factor to find its gradient, which NaN and infinity spoil.",
+    ("gradient",),
+    lambda m: (
+        (m.trial.call.args[4] == "prod" or has_empty_argument(m)) and not np.isfinite(m.trial.numbers()).all()
+    ),
+)
+known(
+    "nanmean",
+    "A NaN is passed over, so its gradient is 0; torch's is NaN where there is nothing else to average.",
+    ("gradient",),
+    lambda m: np.isnan(torchs(m, "values").array).any(),
+)
+known(
+    "var_mean",
+    "With no degrees of freedom the variance is NaN, and so are its derivatives; torch gives 0 for some.",
+    ("gradient", "second derivative"),
+    lambda m: not np.isfinite(m.trial.observe(TorchLike("torch"))["result[0]", "values"].array).all(),
+)
+known(
+    "var_mean",
+    "The mean of values with an infinity is that of mean(); torch's running mean makes it NaN.",
+    ("values",),
+    lambda m: m.label == "result[1]" and np.isinf(m.trial.numbers()).any(),
+)
+known(
+    "trapezoid",
+    "Torch adds all the heights and takes half of each end away, which turns an infinite end into NaN.",
+    ("values",),
+    lambda m: "x" not in m.trial.call.kwargs and not np.isfinite(m.trial.numbers()).all(),
+)
+known(
+    "trapezoid",
+    "With no heights the area is computed as usual; torch returns new zeros of their dtype.",
+    ("dtype", "requires_grad", "exception"),
+    lambda m: first_input(m).shape[m.trial.call.kwargs["dim"]] == 0,
 )
 
 # Layers and losses.
@@ -267,13 +359,37 @@ known(
 
 # Rare corners.
 known(
+    "index_copy",
+    "When the tensor is expanded and an index is wrong too, either may be reported first.",
+    ("exception type",),
+    lambda m: isinstance(m.actual, IndexError) and torch_says("a single memory location")(m),
+)
+known(
+    "scatter_reduce",
+    "Torch has no second derivative of a product with several zeros.",
+    ("exception",),
+    torch_says("Double backward is unsupported"),
+)
+known(
+    "cdist",
+    "For p=inf, coordinates that tie share the gradient, as in a norm; torch's cdist gives each all of it.",
+    ("gradient",),
+    lambda m: m.trial.call.args[2:] == (np.inf,) and has_tied_coordinates(*m.trial.tensors),
+)
+known(
+    "column_stack",
+    "Torch leaves a strided out= of one element unwritten.",
+    ("values",),
+    lambda m: has_out(m) and has_strided_argument(m) and m.trial.call.kwargs["out"].shape == (1, 1),
+)
+known(
     "nn.functional.pixel_shuffle nn.functional.pixel_unshuffle nn.PixelShuffle nn.PixelUnshuffle",
     "Torch refuses five dimensions whose strides look channels-last.",
     ("exception",),
     torch_says("Unsupported memory format"),
 )
 known(
-    "index_put Tensor.__getitem__ Tensor.__setitem__",
+    "index_put index_copy Tensor.__getitem__ Tensor.__setitem__",
     "Each index is checked, even beside an empty one; torch returns first.",
     ("exception",),
     lambda m: has_empty_argument(m) and we_say("out of bounds")(m),
@@ -332,10 +448,10 @@ known(
     lambda m: has_out(m) and has_strided_argument(m) and torch_says("must match the size")(m),
 )
 known(
-    "mean",
+    "mean var_mean",
     "When both the dtype and the dimension are wrong, either may be reported first.",
     ("exception type",),
-    lambda m: isinstance(m.actual, IndexError) and torch_says("could not infer output dtype")(m),
+    lambda m: isinstance(m.actual, IndexError) and torch_says("infer output dtype", "support floating")(m),
 )
 known(
     "nn.functional.scaled_dot_product_attention",

@@ -55,7 +55,7 @@ def subclass_of(base):
 
 
 @pytest.mark.parametrize(
-    "package", ["", "Tensor", "linalg", "nn.functional", "nn", "optim", "optim.lr_scheduler"]
+    "package", ["", "Tensor", "linalg", "special", "nn.functional", "nn", "optim", "optim.lr_scheduler"]
 )
 def test_everything_public_has_a_record(package):
     owner = minitorch

@@ -86,10 +86,11 @@ TO_HALF = {
     "RNNCell": lambda x: minitorch.nn.RNNCell(2, 2, device=x.device)(x),
 }
 TO_FLOAT32 = {
-    **unary("acos asin cosh exp expm1 log log10 log1p log2 norm prod reciprocal rsqrt sinh sum tan"),
+    **unary("acos asin cosh erfinv exp expm1 log log10 log1p log2 norm prod reciprocal rsqrt sinh sum tan"),
     **losses("binary_cross_entropy_with_logits cosine_similarity l1_loss mse_loss smooth_l1_loss"),
     "pow": lambda x: x**2,
     "rpow": lambda x: 2**x,
+    "cdist": lambda x: minitorch.cdist(x, x),
     "cumsum": lambda x: x.cumsum(0),
     "cumprod": lambda x: x.cumprod(0),
     "softmax": lambda x: x.softmax(1),
@@ -107,6 +108,7 @@ TO_FLOAT32 = {
 TO_WIDEST = {
     "addcmul": lambda x, y: x.addcmul(y, y),
     "atan2": minitorch.atan2,
+    "tensordot": minitorch.tensordot,
     "dot": lambda x, y: x[0].dot(y[0]),
     "bilinear": lambda x, y: F.bilinear(x, y, y[None]),
     "scatter_add": lambda x, y: x[0].scatter_add(0, labels(x), y[0]),

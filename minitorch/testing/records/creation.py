@@ -69,9 +69,21 @@ def _new(d: Draw, *arguments: Any) -> Call:
     return call(d.tensor(d.shape(max_dims=1)), *arguments, **d.some(dtype=Name(d.choice(*ALL))))
 
 
+def _asarray(d: Draw) -> Call:
+    data = d.choice(_nested(d), d.tensor(grad=False))
+    return call(data, device=DEVICE, **d.some(dtype=Name(d.choice(d.dtype, "float64")), copy=d.boolean()))
+
+
+def _triangle_indices(d: Draw) -> Call:
+    sides = d.side() - d.rarely(), d.side()
+    return call(*sides, device=DEVICE, **d.some(offset=d.choice(1, -1, 5, -5), dtype=Name("int32")))
+
+
 RECORDS: list[Record] = [
     Op("tensor", _data, variants=False),
     Op("as_tensor", _as_tensor),
+    Op("asarray", _asarray),
+    Op("tril_indices", _triangle_indices, also=("triu_indices",), dtypes=("int64",)),
     Op("zeros", sized, also=("ones",)),
     Op("empty", sized, values=False),
     Op(

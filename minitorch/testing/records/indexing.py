@@ -159,6 +159,40 @@ def _setitem(d: Draw) -> Call:
     return call(x, items[0] if len(items) == 1 else items, d.choice(value, value, _number(d)))
 
 
+def _take(d: Draw) -> Call:
+    x = d.tensor()
+    size, shape = x.values.size, d.shape(max_dims=2)
+    return call(x, d.choice(_positions(d, shape, size), d.tensor(shape, "int64", low=-size, high=0)))
+
+
+def _take_along_dim(d: Draw) -> Call:
+    x, axis = _tensor_and_axis(d)
+    shape = _resized([d.side() if side == 1 else d.choice(side, 1) for side in x.shape], axis, d.side())
+    return call(x, d.index(shape[d.rarely() :], x.shape[axis]), d.choice(axis, axis, None))
+
+
+def _index_copy(d: Draw) -> Call:
+    x, axis = _tensor_and_axis(d)
+    picks = np.array(_distinct_positions(d, x.shape[axis])) + d.rarely() * d.choice(1, -1) * x.shape[axis]
+    source = d.tensor(_resized(x.shape, d.choice(axis, 0) if d.rarely() else axis, len(picks)))
+    return call(x, axis, d.constant(picks, "int32" if d.rarely() else "int64"), source)
+
+
+def _masked_scatter(d: Draw) -> Call:
+    x, mask = _masked_select(d).args
+    return call(x, mask, d.tensor(d.shape() if d.rarely() else d.choice(x.shape, (x.values.size + 1,))))
+
+
+def _scatter_reduce(d: Draw) -> Call:
+    reduce = "median" if d.rarely() else d.choice("sum", "amax", "amin", "mean", "prod")
+    return call(*_scatter_add(d).args, reduce, **d.some(include_self=False))
+
+
+def _fill_diagonal(d: Draw) -> Call:
+    shape = d.choice((d.side(0, 8), d.side()), (d.side(),) * 3, d.shape())
+    return call(d.tensor(shape, distinct=True), _number(d), **d.some(wrap=True))
+
+
 RECORDS: list[Record] = [
     # Subscripts come in so many kinds that each op gets several searches.
     *[Op("Tensor.__getitem__", _getitem, dtypes=dtypes) for dtypes in (("float32",), ("float64",), ALL)],
@@ -171,6 +205,12 @@ RECORDS: list[Record] = [
     Op("index_add", _index_add),
     Op("index_fill", _index_fill),
     Op("index_put", _index_put),
+    Op("take", _take),
+    Op("take_along_dim", _take_along_dim),
+    Op("index_copy", _index_copy),
+    Op("masked_scatter", _masked_scatter),
+    *[Op("scatter_reduce", _scatter_reduce, dtypes=dtypes) for dtypes in (("float64",), ALL)],
+    Op("Tensor.fill_diagonal_", _fill_diagonal),
     Op("masked_select", _masked_select),
     Op("masked_fill", _masked_fill),
     Op("nonzero", lambda d: call(d.tensor()), also=("argwhere",)),

@@ -88,6 +88,27 @@ def _meshgrid(d: Draw) -> Call:
     return d.choice(call(*axes, **keywords), call(axes, **keywords))
 
 
+def _column_stack(d: Draw) -> Call:
+    height = d.side()
+    return call([d.tensor(d.choice((height,), (height, d.side()), ())) for _ in range(d.side(0, 3))])
+
+
+def _at_least(d: Draw) -> Call:
+    tensors = [d.tensor(d.shape(max_dims=3)) for _ in range(d.integer(1, 2))]
+    return d.choice(call(*tensors), call(tensors))
+
+
+def _diag_embed(d: Draw) -> Call:
+    x = d.tensor(d.shape(1, 3))
+    return call(x, **d.some(offset=d.choice(1, -2), dim1=d.dim(x.ndim + 1), dim2=d.dim(x.ndim + 1)))
+
+
+def _tensor_split(d: Draw) -> Call:
+    x = d.tensor(d.shape(1 - d.rarely(), 2, max_side=7))
+    cuts = d.choice(d.side(0, 5), [d.integer(0, 16) - 8 for _ in range(d.integer(0, 3))])
+    return call(x, d.choice(cuts, d.constant(cuts, "int64", cpu=True)), **d.some(dim=d.dim(x)))
+
+
 RECORDS: list[Record] = [
     Op("cat", _cat, also=("concat", "concatenate")),
     Op("stack", _stack),
@@ -103,5 +124,9 @@ RECORDS: list[Record] = [
     Op("tril", _triangle(max_dims=2), also=("triu",)),
     Op("Tensor.tril", _triangle(max_dims=4), also=("Tensor.triu",)),
     Op("diag", _diag),
+    Op("diag_embed", _diag_embed),
+    Op("column_stack", _column_stack),
+    Op("atleast_1d", _at_least, also=("atleast_2d",)),
+    Op("tensor_split", _tensor_split),
     Op("meshgrid", _meshgrid),
 ]

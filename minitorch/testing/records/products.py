@@ -60,6 +60,14 @@ def _einsum(d: Draw) -> Call:
     return call(equation, *_operands(d, *inputs.split(",")))
 
 
+def _tensordot(d: Draw) -> Call:
+    left, right, dims = d.choice(
+        ("ij", "jk", 1), ("ijk", "jkl", 2), ("i", "jk", 0), ("ij", "ij", 2),
+        ("ijk", "kli", ([0, -1], [2, 0])), ("i", "i", 2),
+    )  # fmt: skip
+    return call(*_operands(d, left, right), dims)
+
+
 RECORDS: list[Record] = [
     _product("matmul", _matmul, also=("Tensor.__matmul__",)),
     _product("mm", contraction("ij", "jk")),
@@ -70,5 +78,6 @@ RECORDS: list[Record] = [
     _product("addmm", _addmm),
     _product("baddbmm", lambda d: _addmm(d, (d.side(),))),
     _product("trace", contraction("ij")),
+    _product("tensordot", _tensordot),
     _product("einsum", _einsum),
 ]

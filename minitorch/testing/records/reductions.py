@@ -5,7 +5,9 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from minitorch.testing.cases import FLOATS, INTEGERS, Call, Name, TensorSpec, call
+import numpy as np
+
+from minitorch.testing.cases import ALL, FLOATS, INTEGERS, Call, Name, Shape, TensorSpec, call
 from minitorch.testing.draw import Draw
 from minitorch.testing.records import Op, Record, Sample
 
@@ -110,12 +112,56 @@ def _top_values(library: Any, x: Any, k: int, largest: bool) -> Any:
     return library.topk(x, min(k, x.shape[-1]), largest=largest).values
 
 
+def _diff(d: Draw) -> Call:
+    x = d.tensor(d.shape(1 - d.rarely(), 3))
+    dim = d.dim(x)
+    end = [d.side() if axis in (dim, dim + x.ndim) else side for axis, side in enumerate(x.shape)]
+    return call(x, d.choice(1, 2, 0, 6, -1), dim, **d.some(prepend=d.tensor(end), append=d.tensor(end)))
+
+
+def _trapezoid(d: Draw) -> Call:
+    y = d.tensor(d.shape(1, 3))
+    dim = d.integer(0, y.ndim - 1) - d.choice(0, y.ndim)
+    x = d.tensor(d.choice((y.shape[dim] + d.rarely(),), y.shape, y.shape[-2:]))
+    return call(y, **d.choice({}, {"dx": 0.5}, {"x": x}, {"x": x}), dim=dim)
+
+
+def _rising(d: Draw, shape: Shape) -> TensorSpec:
+    return d.constant(np.sort(d.tensor(shape, specials=False).values))
+
+
+def _values(d: Draw, shape: Shape) -> Any:
+    return d.choice(d.tensor(shape), d.tensor(shape), d.tensor(shape, d.choice(*ALL)), d.choice(1, 0.5))
+
+
+def _searchsorted(d: Draw) -> Call:
+    shape = (*d.shape(max_dims=2, max_side=2), d.side(0, 9))
+    values = _values(d, d.shape() if len(shape) == 1 or d.rarely() else (*shape[:-1], d.side()))
+    keywords = d.some(right=True, side=d.choice("right", "left"), out_int32=True)
+    if d.integer(0, 3) < 3:
+        return call(_rising(d, shape), values, **keywords)
+    unsorted = d.tensor(shape, specials=False)
+    return call(unsorted, values, sorter=d.constant(np.argsort(unsorted.values), "int64"), **keywords)
+
+
+def _bucketize(d: Draw) -> Call:
+    boundaries = _rising(d, (2, 2) if d.rarely() else (d.side(0, 9),))
+    return call(_values(d, d.shape()), boundaries, **d.some(right=True, out_int32=True))
+
+
+def _isin(d: Draw) -> Call:
+    return call(*d.permutation([d.tensor(), _values(d, d.shape())]), **d.some(invert=True))
+
+
 RECORDS: list[Record] = [
     Op("sum", reduction(dtype=True)),
     Op("mean", reduction(dtype=True), dtypes=_MOSTLY_FLOATS),
     Op("prod", reduction(several=False, dtype=True)),
     Op("var", _spread, dtypes=_MOSTLY_FLOATS),
     Op("std", _spread, dtypes=_MOSTLY_FLOATS),
+    Op("var_mean", _spread, also=("std_mean",), dtypes=_MOSTLY_FLOATS),
+    Op("nansum", reduction(dtype=True)),
+    Op("nanmean", reduction(dtype=True), dtypes=_MOSTLY_FLOATS),
     Op("max", reduction(several=False), extremes=True),
     Op("min", reduction(several=False), extremes=True),
     Op("amax", reduction(), extremes=True),
@@ -138,6 +184,9 @@ RECORDS: list[Record] = [
     Op("log_softmax", along(dtype=True), dtypes=_MOSTLY_FLOATS, extremes=True),
     Op("cumsum", along(dtype=True)),
     Op("cumprod", along(dtype=True)),
+    Op("cummax", along(), also=("cummin",), extremes=True),
+    Op("diff", _diff),
+    Op("trapezoid", _trapezoid),
     Op("sort", _stable_sort, extremes=True),
     Op("sort", lambda d: _without_ties(d, descending=True)),
     Op("argsort", _stable_sort, extremes=True),
@@ -150,5 +199,8 @@ RECORDS: list[Record] = [
         extremes=True,
     ),
     Op("unique", _unique, specials=False, order=0),
+    Op("searchsorted", _searchsorted),
+    Op("bucketize", _bucketize),
+    Op("isin", _isin),
     Op("bincount", _bincount, dtypes=INTEGERS),
 ]
