@@ -4,6 +4,10 @@ from multiprocessing import *  # noqa: F403
 from typing import TYPE_CHECKING
 
 from minitorch.core.missing import explain_attributes
+from minitorch.distributed.spawning import ProcessContext as ProcessContext
+from minitorch.distributed.spawning import ProcessExitedException as ProcessExitedException
+from minitorch.distributed.spawning import ProcessRaisedException as ProcessRaisedException
+from minitorch.distributed.spawning import spawn as spawn
 
 
 def set_sharing_strategy(new_strategy: str) -> None:

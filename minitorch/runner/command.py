@@ -14,6 +14,7 @@ from types import ModuleType, TracebackType
 from typing import NoReturn
 
 import minitorch
+from minitorch.distributed import job, launching
 from minitorch.runner.alias import alias_as_torch, explain_import_error
 from minitorch.torch_version import MIRRORED_VERSION
 
@@ -53,6 +54,7 @@ def main(arguments: list[str]) -> None:
 
         checker = lockstep()
     sys.argv[:] = [program if kind == "file" else kind, *rest]
+    launching.prepare_rank()
     with _plain_tracebacks(), checker:
         _run(kind, program)
 
@@ -68,7 +70,8 @@ def _run(kind: str, program: str) -> None:
     vars(module).update(__builtins__=builtins, __annotations__={})
     path = os.path.join(os.getcwd(), program)
     if kind == "-m":
-        _run_module(program, os.getcwd(), set_argv=True)
+        # An alias has no source of its own to run, so `-m torch.distributed.run` needs our name.
+        _run_module(f"mini{program}" if program.startswith("torch.") else program, os.getcwd(), set_argv=True)
     elif kind == "-c":
         _prepare_imports("")
         exec(compile(program, "<string>", "exec", dont_inherit=True), vars(module))
@@ -102,7 +105,8 @@ def _plain_tracebacks() -> Iterator[None]:
     """Let Python end the program as usual on an uncaught error, but leave our frames out of the report."""
     try:
         yield
-    except SystemExit:
+    except SystemExit as exit:
+        job.abort_if_failed(exit)
         raise
     except BaseException as error:
         if isinstance(error, ImportError) and (note := explain_import_error(error)):

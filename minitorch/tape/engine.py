@@ -17,7 +17,7 @@ import itertools
 from collections.abc import Callable, Collection, Sequence
 from typing import TYPE_CHECKING
 
-from minitorch.core.state import settings, using
+from minitorch.core.state import settings, state, using
 from minitorch.tape import checks
 from minitorch.tape.node import Edge, Grads, Node, accumulate
 
@@ -84,6 +84,7 @@ class BackwardPass:
         self.running: Node | None = None
         self.captured: dict[Node, Grads | None] = dict.fromkeys(targets) if targets and capture else {}
         self.on_finish: list[Callable[[], None]] = []
+        self.outer = state.backward_pass  # the pass whose node started this one, if any
         self.to_run: Collection[Node | None] = self.consumers
         self.to_reach: Collection[Node | None] = self.consumers
         if targets is not None:

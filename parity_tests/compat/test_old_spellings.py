@@ -149,12 +149,6 @@ def test_data_parallel_moves_nested_inputs(device):
     assert (result.first.is_cuda, result.second) == (minitorch.cuda.is_available(), "text")
 
 
-def test_data_parallel_refuses_several_gpus(monkeypatch):
-    monkeypatch.setattr(minitorch.cuda, "is_available", lambda: True)
-    with pytest.raises(NotImplementedError, match="DataParallel runs on one GPU"):
-        minitorch.nn.DataParallel(minitorch.nn.ReLU(), [0, 1])
-
-
 def test_a_whole_data_parallel_model_from_torch_loads(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     theirs, file = torch.nn.DataParallel(torch.nn.Linear(2, 1)), io.BytesIO()

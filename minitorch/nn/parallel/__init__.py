@@ -1,11 +1,12 @@
-"""The part of `torch.nn.parallel` that a script on one device needs."""
+"""One model on several devices: in one process (`DataParallel`), or in one each. See `torch.nn.parallel`."""
 
 from typing import TYPE_CHECKING
 
 from minitorch.core.missing import explain_attributes
 from minitorch.nn.parallel.data_parallel import DataParallel
+from minitorch.nn.parallel.distributed import DistributedDataParallel
 
-__all__ = ["DataParallel"]
+__all__ = ["DataParallel", "DistributedDataParallel"]
 
 if not TYPE_CHECKING:
     __getattr__ = explain_attributes(__name__)

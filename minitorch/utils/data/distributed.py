@@ -34,8 +34,8 @@ class DistributedSampler(Sampler[T_co]):
         seed: int = 0,
         drop_last: bool = False,
     ) -> None:
-        if num_replicas is None or rank is None:
-            raise ValueError("minitorch has no process groups to ask, so pass both num_replicas and rank")
+        num_replicas = minitorch.distributed.get_world_size() if num_replicas is None else num_replicas
+        rank = minitorch.distributed.get_rank() if rank is None else rank
         if not 0 <= rank < num_replicas:
             raise ValueError(
                 f"Invalid rank {rank}: {num_replicas} processes have ranks 0 to {num_replicas - 1}"

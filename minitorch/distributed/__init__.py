@@ -1,0 +1,27 @@
+"""Several processes that train one model. Mirrors `torch.distributed`, on MPI and NCCL.
+
+Each process, or *rank*, runs the same script. Read `collectives.py` first; `nn/parallel/distributed.py`
+and `fsdp.py` build data-parallel and sharded training from it. Importing this starts nothing.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from minitorch.core.missing import missing_attribute
+from minitorch.distributed import collectives, groups
+from minitorch.distributed.collectives import *
+from minitorch.distributed.device_mesh import DeviceMesh, init_device_mesh
+from minitorch.distributed.engines import ReduceOp
+from minitorch.distributed.groups import *
+from minitorch.distributed.work import DistBackendError, Work
+
+__all__ = ["DeviceMesh", "DistBackendError", "ReduceOp", "Work", "init_device_mesh"]
+__all__ += collectives.__all__
+__all__ += groups.__all__
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name in ("checkpoint", "fsdp"):  # they need `nn`, which needs this package
+            return import_module(f"{__name__}.{name}")
+        raise missing_attribute(__name__, name)

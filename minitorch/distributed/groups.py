@@ -1,0 +1,229 @@
+"""Process groups: which ranks take part in a collective, and on which engine. See `torch.distributed`.
+
+In PyTorch the ranks meet at an address. Here mpiexec has introduced them already, so `init_process_group`
+only checks that the script expects as many as there are.
+"""
+
+from __future__ import annotations
+
+import itertools
+import os
+import shlex
+import sys
+from collections.abc import Callable, Sequence
+from datetime import timedelta
+from importlib.util import find_spec
+
+import minitorch
+from minitorch import Tensor
+from minitorch.core.devices import DeviceLike
+from minitorch.distributed import job
+from minitorch.distributed.engines import Engine, MpiEngine, NcclEngine, Test, nccl
+from minitorch.distributed.work import Work
+
+__all__ = [
+    "ProcessGroup",
+    "destroy_process_group",
+    "get_backend",
+    "get_default_backend_for_device",
+    "get_rank",
+    "get_world_size",
+    "group",
+    "init_process_group",
+    "is_available",
+    "is_gloo_available",
+    "is_initialized",
+    "is_mpi_available",
+    "is_nccl_available",
+    "new_group",
+]
+
+_group_numbers = itertools.count()
+
+
+class ProcessGroup:
+    """Some of the job's ranks. Every rank of the job makes the object, even one that is not among them."""
+
+    def __init__(self, ranks: Sequence[int], backend: str, timeout: timedelta) -> None:
+        self.ranks, self.backend, self.timeout = list(ranks), backend, timeout
+        self.number = next(_group_numbers)
+        kinds, everyone = _engine_kinds(backend), job.join()
+        arrived = everyone.comm.Ibarrier().Test  # unlike the next call, this wait can end in an error
+        Work("a new process group", arrived, lambda: None, "groups", range(everyone.size), timeout).wait()
+        self.comm = everyone.comm.Create(everyone.comm.group.Incl(self.ranks))
+        self.engines = {device_type: kind(self.comm) for device_type, kind in kinds.items()}
+
+    def rank(self) -> int:
+        """This process's place in the group, or -1."""
+        return self.ranks.index(job.join().rank) if self.comm else -1
+
+    def size(self) -> int:
+        """The number of ranks, or -1 on one that is not among them."""
+        return len(self.ranks) if self.comm else -1
+
+    def place_of(self, rank: int) -> int:
+        """Where a rank of the job stands in this group."""
+        if rank not in self.ranks:
+            raise ValueError(f"Global rank {rank} is not part of the group, whose ranks are {self.ranks}")
+        return self.ranks.index(rank)
+
+    def engine_for(self, tensor: Tensor) -> Engine:
+        """The engine that serves this tensor's device."""
+        if not isinstance(tensor, Tensor):
+            raise TypeError(f"Expected a Tensor, not {type(tensor).__name__}. Make one with tensor().")
+        if tensor.device.type not in self.engines:
+            raise RuntimeError(
+                f"No backend type associated with device type {tensor.device.type}: the group's backend is "
+                f'"{self.backend}". Move the tensor, or use the backend "cpu:gloo,cuda:nccl".'
+            )
+        return self.engines[tensor.device.type]
+
+    def track(self, name: str, test: Test, finish: Callable[[], object] = lambda: None) -> Work:
+        """The handle of a collective that all the group's ranks start."""
+        return Work(name, test, finish, self.number, self.ranks, self.timeout)
+
+
+def _engine_kinds(backend: str) -> dict[str, type[Engine]]:
+    """The engine for each type of device, from a name such as "gloo" or "cpu:gloo,cuda:nccl"."""
+    kinds: dict[str, type[Engine]] = {}
+    for part in backend.split(","):
+        match part.split(":"):
+            case ["gloo" | "mpi"]:
+                kinds |= {"cpu": MpiEngine, "cuda": MpiEngine}
+            case ["cpu" | "cuda" as device_type, "gloo" | "mpi"]:
+                kinds[device_type] = MpiEngine
+            case ["nccl"] | ["cuda", "nccl"] if is_nccl_available():
+                kinds["cuda"] = NcclEngine
+            case ["nccl"] | ["cuda", "nccl"]:
+                raise RuntimeError(
+                    "Distributed package doesn't have NCCL built in: it needs a GPU, CuPy and the package "
+                    'nvidia-nccl-cu13. The backend "gloo" needs none of them, and takes CUDA tensors too.'
+                )
+            case _:
+                raise ValueError(f'Invalid backend {backend!r}: use "gloo", "mpi" or "nccl"')
+    return kinds
+
+
+class group:
+    """`group.WORLD` is the group of all ranks, which `group=None` stands for."""
+
+    WORLD: ProcessGroup | None = None
+
+
+def resolve(given: ProcessGroup | None) -> ProcessGroup:
+    """The group that a `group=` argument means."""
+    if group.WORLD is None:
+        raise ValueError("Default process group has not been initialized; call init_process_group first.")
+    return group.WORLD if given is None else given
+
+
+def init_process_group(
+    backend: str | None = None,
+    init_method: str | None = None,
+    timeout: timedelta | None = None,
+    world_size: int = -1,
+    rank: int = -1,
+    store: None = None,
+    group_name: str = "",
+    pg_options: None = None,
+    device_id: DeviceLike | None = None,
+) -> None:
+    """Join the other ranks, and set RANK, LOCAL_RANK and WORLD_SIZE. The backend "gloo" is served by MPI."""
+    if is_initialized():
+        raise ValueError("trying to initialize the default process group twice; destroy it in between")
+    if store is not None or pg_options is not None:
+        raise NotImplementedError("store and pg_options are not supported, since MPI introduces the ranks")
+    if not isinstance(timeout, timedelta | None):
+        raise TypeError(f"Expected timeout to be a datetime.timedelta, not {type(timeout).__name__}")
+    backend = (backend or ("cpu:gloo,cuda:nccl" if is_nccl_available() else "gloo")).lower()
+    _engine_kinds(backend)  # a bad name fails before MPI starts
+    job.export_launcher_variables()
+    everyone = job.join()
+    if world_size == -1:
+        world_size = int(os.environ.get("WORLD_SIZE", 1)) if everyone.size == 1 else everyone.size
+    if world_size != everyone.size:
+        raise RuntimeError(_how_to_start(world_size, everyone.size))
+    if rank not in (-1, everyone.rank):
+        raise ValueError(f"This process is rank {everyone.rank}, not {rank}. Leave the argument `rank` out.")
+    everyone.export_variables()
+    if everyone.local_size > 1 and not os.environ.keys() & {"OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"}:
+        share = max((os.cpu_count() or 1) // everyone.local_size, 1)  # or each would start a thread a core
+        minitorch.set_num_threads(min(share, minitorch.get_num_threads()))
+    if device_id is not None and minitorch.device(device_id).type == "cuda":
+        minitorch.cuda.set_device(device_id)
+    group.WORLD = ProcessGroup(range(everyone.size), backend, timeout or timedelta(minutes=30))
+
+
+def _how_to_start(wanted: int, found: int) -> str:
+    return (
+        f"init_process_group expects {wanted} ranks, but MPI sees {found}. Ranks that torchrun or "
+        "multiprocessing.Process started cannot find each other. Have each process run one rank, and use\n"
+        f"    python -m minitorch.distributed.run --nproc-per-node {wanted} {shlex.join(sys.argv)}\n"
+        f"or start them from the script with torch.multiprocessing.spawn(function, args, nprocs={wanted})."
+    )
+
+
+def new_group(
+    ranks: Sequence[int] | None = None, timeout: timedelta | None = None, backend: str | None = None
+) -> ProcessGroup:
+    """A group of some ranks. All ranks must call this, in the same order."""
+    world = resolve(None)
+    ranks = world.ranks if ranks is None else sorted(ranks)
+    if len(set(ranks) & set(world.ranks)) != len(ranks):
+        raise ValueError(f"A new group's ranks must differ, and be from 0 to {world.size() - 1}: got {ranks}")
+    return ProcessGroup(ranks, (backend or world.backend).lower(), timeout or world.timeout)
+
+
+def destroy_process_group(group: ProcessGroup | None = None) -> None:
+    """Give up a group, by default that of all ranks. MPI itself runs until the process ends."""
+    if not is_initialized():
+        raise AssertionError("Process group cannot be None: there is none to destroy")
+    _destroy(resolve(group))
+
+
+def _destroy(ended: ProcessGroup) -> None:
+    ended.engines.clear()
+    ended.comm.free()
+    if ended is group.WORLD:
+        group.WORLD = None
+
+
+def is_available() -> bool:
+    """Whether mpi4py is installed."""
+    return find_spec("mpi4py") is not None
+
+
+is_mpi_available = is_gloo_available = is_available
+
+
+def is_nccl_available() -> bool:
+    """Whether there is a GPU, and CuPy finds NCCL."""
+    return nccl() is not None
+
+
+def is_initialized() -> bool:
+    """Whether `init_process_group` has been called."""
+    return group.WORLD is not None
+
+
+def get_rank(group: ProcessGroup | None = None) -> int:
+    """This process's number, from 0."""
+    return resolve(group).rank()
+
+
+def get_world_size(group: ProcessGroup | None = None) -> int:
+    """The number of processes."""
+    return resolve(group).size()
+
+
+def get_backend(group: ProcessGroup | None = None) -> str:
+    """The name that the group was made with."""
+    return resolve(group).backend
+
+
+def get_default_backend_for_device(device: DeviceLike) -> str:
+    """The usual backend for tensors on this device."""
+    kind = minitorch.device(device).type
+    if kind not in ("cpu", "cuda"):
+        raise ValueError(f'Default backend not registered for device {device}; use "cpu" or "cuda"')
+    return "gloo" if kind == "cpu" else "nccl"

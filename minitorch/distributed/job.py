@@ -1,0 +1,123 @@
+"""This process's place in an MPI job, and how the job ends. In PyTorch, the work of torchrun's agent.
+
+Left to itself, MPI lets the other ranks wait for ever for one that has failed. So:
+
+    a rank raises          it prints its error and aborts the job
+    a rank is killed       mpiexec notices, and ends the job
+    a rank simply exits    it tells the others how far it got, and one that waits for more than that raises
+"""
+
+from __future__ import annotations
+
+import atexit
+import os
+import sys
+import time
+import traceback
+from collections import Counter
+from collections.abc import Hashable
+from functools import cache
+from types import TracebackType
+from typing import Any, NoReturn
+
+# For each kind of launcher, its names for torch's variables.
+_VARIABLES = "RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE"
+_LAUNCHERS = [
+    [f"OMPI_COMM_WORLD_{name}" for name in ("RANK", "SIZE", "LOCAL_RANK", "LOCAL_SIZE")],  # Open MPI
+    ["PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID", "MPI_LOCALNRANKS"],  # MPICH and its relatives
+    ["PMI_RANK", "PMI_SIZE", "SLURM_LOCALID"],  # Slurm's srun
+    ["PMI_RANK", "PMI_SIZE", "PMI_RANK", "PMI_SIZE"],  # MPICH's launcher for one machine
+]
+HOW_TO_INSTALL = 'Install the extra with `pip install ".[distributed]"` in a clone of minitorch.'
+
+
+def export_launcher_variables() -> None:
+    """If mpiexec started this process, set RANK and its kin. MPI itself is not started."""
+    for names in _LAUNCHERS:
+        if all(name in os.environ for name in names):
+            os.environ.update(zip(_VARIABLES, [os.environ[name] for name in names]))
+            return
+
+
+@cache
+def mpi() -> Any:
+    """The module `mpi4py.MPI`. Importing it starts MPI, which waits for all the ranks."""
+    try:
+        from mpi4py import MPI
+    except ImportError as error:
+        raise RuntimeError(f"Distributed training needs mpi4py. {HOW_TO_INSTALL}") from error
+    return MPI
+
+
+class Job:
+    """All the processes that one mpiexec started. Without mpiexec, this process alone."""
+
+    def __init__(self) -> None:
+        self.comm = mpi().COMM_WORLD.Dup()  # so that our messages never meet those of the user's own MPI code
+        self.rank: int = self.comm.rank
+        self.size: int = self.comm.size
+        machine = self.comm.Split_type(mpi().COMM_TYPE_SHARED)
+        self.local_rank: int = machine.rank
+        self.local_size: int = machine.size
+        self.started: Counter[Hashable] = Counter()  # how many exchanges this rank has begun on each channel
+        self._farewells: dict[int, Counter[Hashable]] = {}  # the same, of the ranks that have exited
+        if self.size > 1:
+            self._report, sys.excepthook = sys.excepthook, self._report_and_abort
+            atexit.register(self._leave)
+
+    def export_variables(self) -> None:
+        """Set RANK and its kin from what MPI knows."""
+        values = self.rank, self.size, self.local_rank, self.local_size
+        os.environ.update(zip(_VARIABLES, map(str, values)))
+
+    def farewells(self) -> dict[int, Counter[Hashable]]:
+        """The ranks that have exited, each with its last value of `started`."""
+        while message := self.comm.improbe():
+            rank, started = message.recv()
+            self._farewells[rank] = started
+        return self._farewells
+
+    def _leave(self) -> None:
+        if mpi().Is_finalized():
+            return
+        others = [rank for rank in range(self.size) if rank != self.rank]
+        sent = [self.comm.isend((self.rank, self.started), rank) for rank in others]
+        while len(self.farewells()) < len(others):  # MPI would wait for them too, but at full speed
+            time.sleep(0.005)
+        mpi().Request.waitall(sent)
+
+    def _report_and_abort(
+        self, kind: type[BaseException], error: BaseException, frames: TracebackType | None
+    ) -> NoReturn:
+        error.add_note(f"This happened on rank {self.rank} of {self.size}.")
+        if self._report is sys.__excepthook__:  # in one piece, or the reports of several ranks would mingle
+            sys.stderr.write("".join(traceback.format_exception(kind, error, frames)))
+        else:
+            self._report(kind, error, frames)
+        self.abort(130 if isinstance(error, KeyboardInterrupt) else 1)
+
+    def abort(self, status: int) -> NoReturn:
+        """End every rank, and mpiexec with this status."""
+        try:
+            sys.stdout.flush()
+            sys.stderr.flush()
+            time.sleep(0.2)  # for mpiexec to pass that on
+        finally:
+            mpi().COMM_WORLD.Abort(status)
+        raise SystemExit(status)
+
+
+@cache
+def join() -> Job:
+    """Start MPI, once."""
+    return Job()
+
+
+def abort_if_failed(exit: SystemExit) -> None:
+    """End the job at once if this exit is a failure. Python has no hook for it, so whoever can catches it."""
+    if exit.code in (None, 0) or not join.cache_info().currsize or join().size == 1:
+        return
+    status = exit.code if isinstance(exit.code, int) else 1
+    reason = "" if isinstance(exit.code, int) else f"{exit.code}\n"
+    sys.stderr.write(f"{reason}Rank {join().rank} of {join().size} exited with status {status}.\n")
+    join().abort(status)

@@ -1,0 +1,125 @@
+"""`DistributedDataParallel`: a copy of the model on each rank. Mirrors `torch.nn.parallel.distributed`.
+
+The copies start equal, and each sees other data. During backward their gradients are averaged (see
+`reducer.py`), so every optimizer makes the same update, and the copies stay equal without being sent again.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import minitorch
+from minitorch import Tensor
+from minitorch.core.devices import DeviceLike
+from minitorch.cuda.devices import resolve_gpu
+from minitorch.distributed import collectives, groups, models
+from minitorch.nn.modules.module import Module
+from minitorch.nn.parallel.data_parallel import scatter
+from minitorch.nn.parallel.reducer import Reducer, buckets_of
+from minitorch.nn.parameter import is_lazy
+
+__all__ = ["DistributedDataParallel"]
+
+_MIB = 2**20
+
+
+class DistributedDataParallel(Module):
+    """Calls `module`, and has the next backward leave in each `.grad` the mean over all ranks.
+
+    Pass `find_unused_parameters=True` if a step may leave some parameters without a gradient.
+    """
+
+    def __init__(
+        self,
+        module: Module,
+        device_ids: Sequence[DeviceLike] | None = None,
+        output_device: DeviceLike | None = None,
+        dim: int = 0,
+        broadcast_buffers: bool | None = None,
+        init_sync: bool = True,
+        process_group: groups.ProcessGroup | None = None,
+        bucket_cap_mb: float | None = None,
+        find_unused_parameters: bool = False,
+        check_reduction: bool = False,
+        gradient_as_bucket_view: bool = False,
+        static_graph: bool = False,
+        *,
+        forward_sync_buffers: bool | None = None,
+    ) -> None:
+        super().__init__()
+        self.process_group = groups.resolve(process_group)
+        if any(map(is_lazy, module.parameters())):
+            raise RuntimeError(
+                "Modules with uninitialized parameters can't be used with DistributedDataParallel. "
+                "Call the model once on a sample input first."
+            )
+        if init_sync:
+            tensors = [
+                *module.named_parameters(),
+                *(module.named_buffers() if broadcast_buffers is not False else ()),
+            ]
+            models.check_same_on_all_ranks("DDP", tensors, self.process_group)
+        if not any(each.requires_grad for each in module.parameters()):
+            raise RuntimeError("DistributedDataParallel is not needed when no parameter requires a gradient.")
+        on_gpu = next(module.parameters()).is_cuda
+        if device_ids and (len(device_ids) > 1 or not on_gpu):
+            raise ValueError(
+                f"device_ids can only be None or contain a single element, the GPU that the module is on; "
+                f"got {device_ids} for a module on {next(module.parameters()).device}."
+            )
+        self.module = module
+        self.device_ids = [resolve_gpu(device_ids[0]).index] if device_ids else None
+        self.broadcast_buffers = (
+            broadcast_buffers is not False if forward_sync_buffers is None else forward_sync_buffers
+        )
+        self.bucket_bytes_cap = int((25 if bucket_cap_mb is None else bucket_cap_mb) * _MIB)
+        self.find_unused_parameters, self.static_graph = find_unused_parameters, static_graph
+        self.require_backward_grad_sync = self.require_forward_param_sync = True
+        if init_sync:
+            self._copy_from_first_rank(tensor for _, tensor in tensors)
+        self.reducer = self._make_reducer()
+
+    def _make_reducer(self) -> Reducer:
+        trained = {each: name for name, each in self.module.named_parameters() if each.requires_grad}
+        return Reducer(
+            trained, self.process_group, self.bucket_bytes_cap, self.find_unused_parameters, self.static_graph
+        )
+
+    def _copy_from_first_rank(self, tensors: Iterable[Tensor]) -> None:
+        for bucket in buckets_of(list(tensors), self.bucket_bytes_cap):
+            flat = minitorch.cat([each.data.reshape(-1) for each in bucket])
+            collectives.broadcast(flat, self.process_group.ranks[0], self.process_group)
+            for each, values in zip(bucket, flat.split([each.numel() for each in bucket])):
+                each.data.copy_(values.view(each.shape))
+
+    def forward(self, *inputs: Any, **kwargs: Any) -> Any:
+        if self.broadcast_buffers and self.require_forward_param_sync:
+            self._copy_from_first_rank(self.module.buffers())  # such as batch norm's running statistics
+        if self.device_ids:
+            ((inputs, kwargs),) = scatter((inputs, kwargs), self.device_ids)
+        output = self.module(*inputs, **kwargs)
+        self.require_forward_param_sync = minitorch.is_grad_enabled() and self.require_backward_grad_sync
+        if self.require_forward_param_sync:
+            self.reducer.expect_backward(output)
+        return output
+
+    @contextmanager
+    def no_sync(self) -> Iterator[None]:
+        """Gradients of forward passes in this block only add up on each rank, until the next one outside."""
+        before, self.require_backward_grad_sync = self.require_backward_grad_sync, False
+        try:
+            yield
+        finally:
+            self.require_backward_grad_sync = before
+
+    def __getstate__(self) -> dict[str, Any]:
+        if self.process_group is not groups.group.WORLD:
+            raise RuntimeError("DDP can be pickled only with the default process group; save its .module")
+        return {name: value for name, value in vars(self).items() if name not in ("process_group", "reducer")}
+
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        super().__setstate__(attributes)
+        self.process_group = groups.resolve(None)
+        self.reducer = self._make_reducer()
