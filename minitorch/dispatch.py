@@ -4,19 +4,18 @@
 
 A *primitive* has a kernel, which works on arrays, and a formula for each input's derivative. Every other
 op is a *composite*: plain Python that calls primitives, and gets its derivative from theirs.
+A few common ops have a tuned twin of this road, in `ops/shortcuts.py`.
 """
 
 from __future__ import annotations
 
-import contextvars
 import functools
 import inspect
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Self, TypeAlias, TypeVar, cast
 
-import numpy as np
-
 from minitorch.core import backend
+from minitorch.core.backend import QUIET
 from minitorch.core.devices import CPU, device
 from minitorch.core.elementwise import elementwise
 from minitorch.core.state import settings, state, using
@@ -36,11 +35,6 @@ Kwargs: TypeAlias = dict[str, Any]
 
 _IN_PLACE: Any = object()  # as `out`, it means "the first argument"
 _OTHER_SPELLINGS = {"axis": "dim", "keepdims": "keepdim", "from": "from_"}
-
-# NumPy warns about log(0) and the like, and torch does not. Kernels run in a copy of this context, which
-# costs a fraction of what `np.errstate` would.
-_QUIET = contextvars.Context()
-_QUIET.run(np.seterr, all="ignore")
 
 
 class Primitive:
@@ -193,8 +187,8 @@ def run(op: Primitive, args: Args, kwargs: Kwargs) -> Any:
     try:
         if settings.cuda_in_use and (where := _common_device(op, [*args, *kwargs.values()])) is not CPU:
             with backend.cupy().cuda.Device(where.index):
-                return _QUIET.copy().run(op.kernel, *args, **kwargs)
-        return _QUIET.copy().run(op.kernel, *args, **kwargs)
+                return QUIET.copy().run(op.kernel, *args, **kwargs)
+        return QUIET.copy().run(op.kernel, *args, **kwargs)
     except MemoryError as error:
         raise RuntimeError(f"{op.name}() can't allocate memory: {error}") from None
 

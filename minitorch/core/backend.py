@@ -6,6 +6,7 @@ both here: it asks for its device's `namespace` (by custom named `xp`), and come
 
 from __future__ import annotations
 
+import contextvars
 import importlib
 import math
 from collections import Counter, defaultdict
@@ -20,6 +21,11 @@ from minitorch.core.state import settings, state
 
 Array: TypeAlias = Any  # a numpy.ndarray or a cupy.ndarray
 Namespace: TypeAlias = Any  # the module numpy or cupy
+
+# NumPy warns about log(0) and the like, and torch does not. Kernels run in a copy of this context, which
+# costs a fraction of what `np.errstate` would.
+QUIET = contextvars.Context()
+QUIET.run(np.seterr, all="ignore")
 
 
 class CudaUnavailableError(RuntimeError, AssertionError):

@@ -9,6 +9,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -31,17 +32,18 @@ class ThreadState(threading.local):
     backward_pass: BackwardPass | None = None
 
 
+@dataclass
 class Settings:
     """What all threads share."""
 
-    package_name = "minitorch"  # what reprs call us: "torch" while we stand in for it
-    plain_kernels = os.environ.get("MINITORCH_PLAIN_KERNELS") == "1"
-    detect_anomaly = False  # nodes remember the line that recorded them...
-    check_nan = False  # ...and backward stops at the first NaN
-    allow_tf32 = False
-    deterministic = False
-    cuda_in_use = False  # until it is, dispatch need not compare devices
-    subclasses_in_use = False  # nor look for subclasses of Tensor
+    package_name: str = "minitorch"  # what reprs call us: "torch" while we stand in for it
+    plain_kernels: bool = os.environ.get("MINITORCH_PLAIN_KERNELS") == "1"
+    detect_anomaly: bool = False  # nodes remember the line that recorded them...
+    check_nan: bool = False  # ...and backward stops at the first NaN
+    allow_tf32: bool = False
+    deterministic: bool = False
+    cuda_in_use: bool = False  # until it is, dispatch need not compare devices
+    subclasses_in_use: bool = False  # nor look for subclasses of Tensor
 
 
 state = ThreadState()

@@ -13,6 +13,8 @@ from minitorch.core.backend import Array
 from minitorch.core.devices import CPU, DeviceLike, device
 from minitorch.core.state import settings
 
+blank = object.__new__  # an instance with no field set. Every op makes two, so it is looked up once
+
 
 class _Cells:
     """What both kinds of storage offer: their memory as a list that can be printed, read and written."""
@@ -99,7 +101,7 @@ class UntypedStorage(_Cells):
     @staticmethod
     def _holding(memory: Array, where: device, resizable: bool = True) -> UntypedStorage:
         """A storage over the bytes of a row-major array, whose own shape and dtype no longer matter."""
-        storage = object.__new__(UntypedStorage)
+        storage = blank(UntypedStorage)
         storage._memory, storage.device, storage._resizable = memory, where, resizable
         storage._pinned = storage._has_shrunk = False
         return storage

@@ -22,7 +22,7 @@ from minitorch.core.dtypes import dtype
 from minitorch.core.memory_formats import contiguous_format, memory_format
 from minitorch.core.size import Shape, Size, wrap_dim
 from minitorch.core.state import state
-from minitorch.core.storage import TypedStorage, UntypedStorage
+from minitorch.core.storage import TypedStorage, UntypedStorage, blank
 from minitorch.core.strides import (
     Geometry,
     contiguous_strides,
@@ -258,12 +258,10 @@ def new_tensor(
 
     Every op ends here, so this sets the fields itself and calls as little as it can.
     """
-    if counter is None and state.inference:
-        counter = INFERENCE
-    elif counter is None:
-        counter = VersionCounter()
+    if counter is None:
+        counter = INFERENCE if state.inference else VersionCounter()
         counter.value = 0
-    tensor = object.__new__(tensor_class())
+    tensor = blank(tensor_class())
     tensor._storage, tensor._dtype, tensor._device = storage, of, storage.device
     tensor._shape, tensor._offset, tensor._counter = shape, offset, counter
     tensor._strides = contiguous_strides(shape) if strides is None else strides

@@ -9,6 +9,8 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from minitorch.core import backend, dtypes
 from minitorch.core.backend import Array, Namespace
 from minitorch.core.elementwise import elementwise
@@ -19,6 +21,7 @@ from minitorch.ops.autocasting import autocasts
 from minitorch.ops.comparison import where
 from minitorch.ops.conversion import no_gradient
 from minitorch.ops.numbers import as_element, as_number, check_numbers
+from minitorch.ops.shortcuts import shortcut
 
 if TYPE_CHECKING:
     from minitorch._tensor import Tensor
@@ -59,6 +62,7 @@ def _add_multiple(input: Operand, other: Operand, alpha: Number, out: Out) -> Te
     return elementwise(lambda xp, a, b, factor: a + factor * b, input, other, alpha, out=out)
 
 
+@shortcut(np.add)
 @primitive(input=lambda grad: grad, other=lambda grad, alpha: scaled(grad, alpha))
 def add(input: Operand, other: Operand, *, alpha: Number = 1, out: Out = None) -> Tensor:
     """`input + alpha * other`."""
@@ -79,6 +83,7 @@ def _subtract(input: Operand, other: Operand, alpha: Number, out: Out) -> Tensor
     )
 
 
+@shortcut(np.subtract)
 @primitive(input=lambda grad: grad, other=lambda grad, alpha: grad * -alpha)
 def sub(input: Operand, other: Operand, *, alpha: Number = 1, out: Out = None) -> Tensor:
     """`input - alpha * other`."""
@@ -91,12 +96,14 @@ def rsub(input: Tensor, other: Operand, *, alpha: Number = 1) -> Tensor:
     return _subtract(other, input, alpha, None)
 
 
+@shortcut(np.multiply)
 @primitive(input=lambda grad, other: grad * other, other=lambda grad, input: grad * input)
 def mul(input: Operand, other: Operand, *, out: Out = None) -> Tensor:
     """`input * other`."""
     return elementwise("multiply", input, other, out=out)
 
 
+@shortcut(np.true_divide)
 @primitive(
     node="DivBackward0",
     input=lambda grad, other: grad / other,

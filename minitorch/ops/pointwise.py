@@ -16,6 +16,7 @@ from minitorch.ops.autocasting import autocasts
 from minitorch.ops.conversion import no_gradient
 from minitorch.ops.limits import finfo
 from minitorch.ops.numbers import as_number
+from minitorch.ops.shortcuts import shortcut
 
 if TYPE_CHECKING:
     from minitorch._tensor import Tensor
@@ -64,6 +65,7 @@ def _numeric(input: Tensor, op: str, error: type[Exception] = NotImplementedErro
     return input
 
 
+@shortcut(np.negative)
 @primitive(input=lambda grad: -grad)
 def neg(input: Tensor, *, out: Out = None) -> Tensor:
     """`-input`."""
@@ -89,6 +91,7 @@ def reciprocal(input: Tensor, *, out: Out = None) -> Tensor:
     return elementwise("reciprocal", input, out=out, floating=True)
 
 
+@shortcut(np.sqrt)
 @primitive(input=lambda grad, result: grad / (2 * result))
 def sqrt(input: Tensor, *, out: Out = None) -> Tensor:
     """The square root."""
@@ -103,6 +106,7 @@ def rsqrt(input: Tensor, *, out: Out = None) -> Tensor:
 
 
 @autocasts(cuda="float32")
+@shortcut(np.exp)
 @primitive(input=lambda grad, result: grad * result)
 def exp(input: Tensor, *, out: Out = None) -> Tensor:
     """`e ** input`."""
@@ -117,6 +121,7 @@ def expm1(input: Tensor, *, out: Out = None) -> Tensor:
 
 
 @autocasts(cuda="float32")
+@shortcut(np.log)
 @primitive(input=lambda grad, input: grad / input)
 def log(input: Tensor, *, out: Out = None) -> Tensor:
     """The natural logarithm."""
@@ -204,6 +209,7 @@ def cosh(input: Tensor, *, out: Out = None) -> Tensor:
 # torch: one kernel in place of three. Those have derivatives in turn.
 
 
+@shortcut(lambda g, y: g * (1 - y * y))
 @primitive(
     grad_output=lambda grad, y: grad * (1 - y * y),
     y=lambda grad, grad_output, y: -2 * grad * grad_output * y,
@@ -212,6 +218,7 @@ def _tanh_backward(grad_output: Tensor, y: Tensor) -> Tensor:
     return elementwise(lambda xp, g, y: g * (1 - y * y), grad_output, y)
 
 
+@shortcut(np.tanh)
 @primitive(input=lambda grad, result: _tanh_backward(grad, result))
 def tanh(input: Tensor, *, out: Out = None) -> Tensor:
     """The hyperbolic tangent."""

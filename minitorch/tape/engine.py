@@ -127,7 +127,7 @@ class BackwardPass:
         """
         sums = self.waiting.get(node) or self.waiting.setdefault(node, [None] * len(node._outputs))
         so_far = sums[output_nr]
-        sums[output_nr] = grad if so_far is None else so_far.add(grad)
+        sums[output_nr] = grad if so_far is None else so_far + grad
 
     def step(self, node: Node) -> Grads:
         """Run one node and its hooks on the gradients that wait for it. Return one for each edge."""
@@ -144,7 +144,9 @@ class BackwardPass:
         if node._pre_hooks:
             for hook in list(node._pre_hooks.values()):
                 grads = checks.hook_results(hook(tuple(grads)), grads)
-        needs = [child in self.to_reach for child, _ in node._edges]
+        needs = []
+        for child, _ in node._edges:
+            needs.append(child in self.to_reach)
         try:
             results = checks.fit_to_inputs(node, node._backward(grads, needs), needs)
             if settings.check_nan and node is not self.root:

@@ -19,7 +19,7 @@ from operator import attrgetter
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from minitorch.core.state import state
-from minitorch.core.tensor_base import is_tensor
+from minitorch.core.tensor_base import TensorBase, is_tensor
 from minitorch.tape.history import gradient_edge, requires_grad
 from minitorch.tape.node import NO_EDGE, Edge, Grads, Node
 from minitorch.tape.saved import SavedTensor, already_freed
@@ -41,10 +41,10 @@ class Formula:
 
     def apply(self, grads: Grads, values: Mapping[str, Any]) -> Any:
         """Call the formula with the values that it names."""
-        arguments: list[Any] = [grads if self.takes_all_grads else grads[0]]
-        for name in self.names:
-            arguments.append(values[name])
-        return self.function(*arguments)
+        grad, names = grads if self.takes_all_grads else grads[0], self.names
+        if len(names) > 1:
+            return self.function(grad, *[values[name] for name in names])
+        return self.function(grad, values[names[0]]) if names else self.function(grad)  # the same, quicker
 
 
 class Derivatives:
@@ -98,7 +98,7 @@ class FormulaNode(Node):
         wanted: tuple[bool, ...] = ()
         for position in derivatives.input_positions:
             argument = args[position]
-            if is_tensor(argument) and requires_grad(argument):
+            if isinstance(argument, TensorBase) and requires_grad(argument):
                 edges.append(gradient_edge(argument))
                 wanted += (True,)
             elif isinstance(argument, (list, tuple)):
@@ -120,7 +120,7 @@ class FormulaNode(Node):
             value = args[position] if position < len(args) else kwargs.get(parameter.name, parameter.default)
             if fact is not None:
                 saved[name] = _each_tensor(fact, value)
-            elif is_tensor(value):
+            elif isinstance(value, TensorBase):
                 # An in-place op is about to overwrite its first argument.
                 saved[name] = SavedTensor(value.clone() if in_place and position == 0 else value)
                 node._holds_tensors = True
@@ -155,11 +155,12 @@ class FormulaNode(Node):
         values = self._unpack(state.grad_enabled)
         if grads[0] is None and all(grad is None for grad in grads):
             return [None] * len(needs)
-        if joint := self._derivatives.joint:
+        derivatives = self._derivatives
+        if joint := derivatives.joint:
             return list(joint.apply(grads, values | {"needs": tuple(needs)}))
         results = []
-        for formula, needed in zip(self._derivatives.formulas.values(), needs):
-            results.append(formula.apply(grads, values) if needed else None)
+        for formula in derivatives.formulas.values():
+            results.append(formula.apply(grads, values) if needs[len(results)] else None)
         return results
 
     def _release(self) -> None:

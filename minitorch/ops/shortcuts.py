@@ -1,0 +1,64 @@
+"""A shortcut past the dispatcher for the commonest elementwise ops: a tuned twin of the road itself.
+
+For small tensors, most of an op's time goes on the way to its kernel. In the commonest case, contiguous CPU
+tensors of one shape and float dtype, there is nothing to decide on that way. Any mode closes the shortcut,
+and so does `use_plain_kernels()`. PyTorch needs none, since its dispatcher is C++.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any, cast
+
+from minitorch.core.backend import QUIET, Array
+from minitorch.core.devices import CPU
+from minitorch.core.dtypes import float32, float64
+from minitorch.core.state import settings, state
+from minitorch.core.tensor_base import TensorBase, adopt
+from minitorch.dispatch import F
+from minitorch.tape.history import set_history
+
+
+def shortcut(function: Callable[..., Array]) -> Callable[[F], F]:
+    """Decorate a primitive of one or two operands, whose kernel comes down to `function` on their arrays."""
+
+    def decorate(op: Any) -> Any:
+        arity, record = op.primitive.arity, op.primitive.node_class._record
+
+        @functools.wraps(op)
+        def call(*args: Any, **kwargs: Any) -> Any:
+            if kwargs or len(args) != arity or state.modes:
+                return op(*args, **kwargs)
+            first, last = args[0], args[-1]
+            if not (
+                isinstance(first, TensorBase)
+                and isinstance(last, TensorBase)
+                and first._shape == last._shape
+                and first._shape  # NumPy would turn a 0-d result into a scalar
+                and (dtype := first._dtype) is last._dtype
+                and (dtype is float32 or dtype is float64)
+                and first._contiguous
+                and last._contiguous
+                and first._device is last._device is CPU
+                and not (settings.plain_kernels or settings.subclasses_in_use)
+            ):
+                return op(*args)
+            node = record(args, kwargs) if state.grad_enabled else None
+            try:
+                if arity == 1:
+                    array = QUIET.copy().run(function, first._array)
+                else:
+                    array = QUIET.copy().run(function, first._array, last._array)
+            except MemoryError:
+                return op(*args)  # which has torch's error for it
+            result = adopt(array, dtype, CPU)
+            if node is not None:
+                set_history(result, node)
+                if node._plan.outputs:
+                    node._save_outputs((result,))
+            return result
+
+        return call
+
+    return cast(Callable[[F], F], decorate)
