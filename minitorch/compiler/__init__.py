@@ -1,1 +1,154 @@
-"""Compilation."""
+"""`compile`: trace a function's ops once, fuse them into a few kernels, and run those from then on.
+
+PyTorch does this in three parts, and these files follow them:
+
+    Dynamo        what ran, and when that holds   frontend, capture, tracer, graph, watcher, snapshot, guards
+    AOTAutograd   backward and aliasing           backward, outputs, executable
+    Inductor      from a graph to kernels         decompositions, passes, operations, fusion, codegen, build,
+                                                  program
+
+The guide's chapter 13 follows one function through them, and docs/compile.md says what is assumed.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, TypeVar, cast, overload
+
+from minitorch.compiler.capture import Unsupported
+from minitorch.compiler.frontend import CompiledFunction, OptimizedModule, call_module, compiled_function
+from minitorch.compiler.tracer import Tracer
+from minitorch.core.missing import explain_attributes
+from minitorch.core.state import state
+from minitorch.nn import Module
+from minitorch.nn.modules import hooks
+
+__all__ = ["Explanation", "Unsupported", "compile", "disable", "explain", "is_compiling", "reset"]
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_FUSES = {"inductor": True, "eager": False, "aot_eager": False}
+_MODES = (None, "default", "reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs")
+
+
+@overload
+def compile(model: F, **options: Any) -> F: ...
+@overload
+def compile(model: None = None, **options: Any) -> Callable[[F], F]: ...
+def compile(
+    model: Any = None,
+    *,
+    fullgraph: bool = False,
+    dynamic: bool | None = None,
+    backend: str = "inductor",
+    mode: str | None = None,
+    options: dict[str, Any] | None = None,
+    disable: bool = False,
+) -> Any:
+    """A function or module that does the same as `model`, faster. It also works as a decorator.
+
+    A call that no graph can stand in for runs eagerly, with a warning; with `fullgraph` it raises. The
+    backends "eager" and "aot_eager" replay the graph without generating kernels. `dynamic`, `mode` and
+    `options` are hints, and are ignored.
+    """
+    if not isinstance(backend, str) or backend not in _FUSES:
+        raise RuntimeError(f"Invalid backend: {backend!r}; compile() has {', '.join(map(repr, _FUSES))}")
+    if mode not in _MODES:
+        raise RuntimeError(f"Unrecognized mode={mode}; compile() knows {', '.join(map(str, _MODES[1:]))}")
+    if model is None:
+        return functools.partial(compile, fullgraph=fullgraph, backend=backend, disable=disable)
+    if not callable(model) or isinstance(model, type):
+        raise TypeError(f"compile() needs a function or an instance of a module, not {model!r}")
+    if disable:
+        return model
+    return (OptimizedModule if isinstance(model, Module) else compiled_function)(
+        model, fullgraph, _FUSES[backend]
+    )
+
+
+def compile_in_place(module: Module, **options: Any) -> None:
+    """What `Module.compile` does."""
+    compiled = compile(module, **options)
+    if compiled is not module:
+        cache = compiled._compiled
+        module._compiled_call_impl = CompiledFunction(_call_uncompiled, cache.fullgraph, cache.fused)
+
+
+def _call_uncompiled(self: Module, /, *args: Any, **kwargs: Any) -> Any:
+    return hooks.call_with_hooks(self, args, kwargs)
+
+
+def disable(fn: F | None = None, recursive: bool = True, *, reason: str | None = None) -> Any:
+    """Keep a function or module out of graphs: a compiled function that calls it runs eagerly."""
+    if fn is None:
+        return functools.partial(disable, reason=reason)
+    if isinstance(fn, Module):
+        return _Disabled(fn)
+
+    @functools.wraps(fn, updated=())
+    def call(*args: Any, **kwargs: Any) -> Any:
+        _end_traces(getattr(fn, "__name__", "a function"))
+        return fn(*args, **kwargs)
+
+    return cast(F, call)
+
+
+def _end_traces(name: str) -> None:
+    for mode in state.modes:
+        if type(mode) is Tracer:  # not those of `export`, which have no eager to fall back to
+            mode.give_up(f"it calls {name}, which is under compiler.disable")
+
+
+class _Disabled(OptimizedModule):
+    def __init__(self, module: Module) -> None:
+        super().__init__(module, fullgraph=False, fused=False)
+
+    def forward(self, /, *args: Any, **kwargs: Any) -> Any:
+        _end_traces(type(self._orig_mod).__name__)
+        return self._orig_mod(*args, **kwargs)
+
+
+def is_compiling() -> bool:
+    """Whether the code that asks is being traced."""
+    return any(isinstance(mode, Tracer) and mode.recording for mode in state.modes)
+
+
+def reset() -> None:
+    """Forget the traces of all compiled functions. The kernels on disk stay."""
+    for compiled in CompiledFunction.instances:
+        compiled.entries.clear()
+
+
+@dataclass(repr=False)
+class Explanation:
+    """What `compile` makes of one call. Print it."""
+
+    sections: dict[str, str]  # the graphs before and after the passes, and the generated source
+    reason: str | None  # why it runs eagerly instead, with the line
+
+    def __repr__(self) -> str:
+        if self.reason is not None:
+            return f"It runs eagerly, because {self.reason}"
+        return "\n\n".join(f"# {title}\n{text}" for title, text in self.sections.items())
+
+
+def explain(model: Callable[..., Any]) -> Callable[..., Explanation]:
+    """`explain(model)(*args)` makes the call once, and returns an `Explanation` in place of its result."""
+
+    def call(*args: Any, **kwargs: Any) -> Explanation:
+        function = model._orig_mod if type(model) is OptimizedModule else model
+        if isinstance(function, Module):
+            function, args = call_module, (function, *args)
+        compiled = CompiledFunction(function, fullgraph=False, fused=True)
+        compiled.has_warned = True
+        compiled.trace(*args, **kwargs)
+        _, executable, reason = compiled.entries[0]
+        return Explanation(executable.describe() if executable else {}, reason)
+
+    return call
+
+
+if not TYPE_CHECKING:
+    __getattr__ = explain_attributes(__name__)

@@ -8,7 +8,7 @@ on each other if one writes a buffer that the other touches.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 from minitorch.core.devices import CPU
@@ -48,6 +48,15 @@ class Value:
     def window(self) -> tuple[Buffer, Shape, Shape, int]:
         """Values with equal windows show the same cells in the same way."""
         return self.buffer, self.shape, self.strides, self.offset
+
+    def moved(self, places: Mapping[Buffer, Value]) -> Value:
+        """See `Node.moved`."""
+        place = places.get(self.buffer)
+        return (
+            self
+            if place is None
+            else Value(place.buffer, self.shape, self.strides, place.offset + self.offset)
+        )
 
 
 def mapped(function: Callable[[Any], Any], kind: type, argument: Any) -> Any:
@@ -106,13 +115,11 @@ class Node:
         """Whether it matters even if nothing uses it: it draws random numbers, or is a check."""
         return "generator" in self.op.signature.parameters or not (self.results or self.overwritten)
 
-    def with_buffers(self, substitutes: Mapping[Buffer, Buffer]) -> Node:
-        """The same call on other buffers."""
-
-        def moved(value: Value) -> Value:
-            return replace(value, buffer=substitutes[value.buffer]) if value.buffer in substitutes else value
-
-        parts = mapped(moved, Value, (self.args, self.kwargs, self.results, self.overwritten))
+    def moved(self, places: Mapping[Buffer, Value]) -> Node:
+        """The same call on other memory: each of these buffers now starts where its value does."""
+        parts = mapped(
+            lambda value: value.moved(places), Value, (self.args, self.kwargs, self.results, self.overwritten)
+        )
         return Node(self.op, parts[0], parts[1], parts[2], parts[3], self.grad_enabled)
 
 
@@ -166,5 +173,6 @@ class Printer:
     def line(self, node: Node) -> str:
         keywords = [f"{name}={self.text(value)}" for name, value in node.kwargs.items() if value is not None]
         call = f"{node.op.name}({', '.join([*map(self.text, node.args), *keywords])})"
-        new = [self.define(value) for value in node.results if value not in node.overwritten]
+        targets = [value.buffer for value in node.overwritten]
+        new = [self.define(value) for value in node.results if value.buffer not in targets]
         return f"{', '.join(new)} = {call}" if new else call

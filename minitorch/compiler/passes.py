@@ -18,27 +18,31 @@ def without_dead_code(nodes: Sequence[Node], wanted: Collection[Buffer]) -> list
     return kept[::-1]
 
 
-def without_repeats(nodes: Sequence[Node], visible: Collection[Buffer]) -> list[Node]:
+def without_repeats(
+    nodes: Sequence[Node], visible: Collection[Buffer]
+) -> tuple[list[Node], dict[Buffer, Value]]:
     """Common-subexpression elimination: where a node repeats an earlier one, use the earlier results.
 
     Buffers that are `visible` to the caller or get overwritten must stay apart, however equal they start.
+    Also returns what took the place of each buffer that is gone.
     """
     overwritten = {value.buffer for node in nodes for value in node.overwritten}
     earlier: dict[Hashable, Node] = {}
-    substitutes: dict[Buffer, Buffer] = {}
+    substitutes: dict[Buffer, Value] = {}
     kept = []
     for node in nodes:
-        node = node.with_buffers(substitutes)
-        touched = node.reads | node.writes
-        if node.has_effects or touched & overwritten or any(each in visible for each in node.writes):
-            kept.append(node)
-            continue
-        first = earlier.setdefault((node.op, _key(node.args), _key(list(node.kwargs.items()))), node)
+        node = first = node.moved(substitutes)
+        if (
+            not node.has_effects
+            and overwritten.isdisjoint(node.reads | node.writes)
+            and node.writes.isdisjoint(visible)
+        ):
+            first = earlier.setdefault((node.op, _key(node.args), _key(list(node.kwargs.items()))), node)
         if first is node:
             kept.append(node)
         else:
-            substitutes |= {new.buffer: old.buffer for new, old in zip(node.results, first.results)}
-    return kept
+            substitutes |= {new.buffer: old for new, old in zip(node.results, first.results)}
+    return kept, substitutes
 
 
 def _key(argument: Any) -> Hashable:

@@ -18,6 +18,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Self, TypeVar
 
+import minitorch
 from minitorch import Tensor
 from minitorch.core.missing import why_missing
 from minitorch.nn.modules import convert, hooks, state
@@ -39,6 +40,8 @@ class Module:
     """The base of every layer and model. Assign layers in `__init__`, and use them in `forward`."""
 
     _version = 1  # saved beside the state, so that a class can tell its older checkpoints
+
+    _compiled_call_impl: Callable[..., Any] | None = None
 
     def __init__(self) -> None:
         self.training = True
@@ -62,6 +65,8 @@ class Module:
         raise NotImplementedError(f'{self._get_name()} cannot be called: it is missing a "forward" method.')
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if self._compiled_call_impl is not None:
+            return self._compiled_call_impl(self, *args, **kwargs)
         if (
             self._forward_pre_hooks
             or self._forward_hooks
@@ -88,6 +93,10 @@ class Module:
         else:
             super().__setattr__(name, value)
 
+    def compile(self, **options: Any) -> None:
+        """Compile this module in place, so that its `state_dict` keys stay. See `minitorch.compile`."""
+        minitorch.compiler.compile_in_place(self, **options)
+
     def __getattr__(self, name: str) -> Any:
         # Python calls this only when the ordinary lookup has failed.
         attributes = self.__dict__
@@ -95,7 +104,7 @@ class Module:
             if name in attributes.get(registry, ()):
                 return attributes[registry][name]
         advice = "" if "_modules" in attributes else ". Did its __init__ call super().__init__() first?"
-        if name in ("compile", "share_memory"):
+        if name == "share_memory":
             advice = f": {why_missing(f'Module.{name}')}"
         raise AttributeError(f"'{type(self).__name__}' object has no attribute '{name}'{advice}")
 

@@ -1,0 +1,147 @@
+"""Big primitives spelled out in small ones, like PyTorch's `torch._decomp`.
+
+Eager wants `softmax` to be one kernel. The compiler would rather have the steps, since it can put those
+back together along with their neighbours. A decomposition is ordinary tensor code, and is traced too.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import minitorch
+from minitorch import Tensor
+from minitorch.compiler.graph import Node, Value, mapped
+from minitorch.compiler.operations import as_operation
+from minitorch.compiler.tracer import Tracer
+from minitorch.core.size import Shape
+from minitorch.core.state import using
+from minitorch.core.strides import extent
+from minitorch.nn.functional import gaussian, standardize
+
+Results = (
+    Sequence[Tensor | None] | None
+)  # None to keep the primitive, or a None for a result that nothing uses
+
+
+def _addmm(input: Tensor, mat1: Tensor, mat2: Tensor, beta: float, alpha: float) -> Results:
+    return [mat1.mm(mat2) + input] if beta == alpha == 1 else None
+
+
+def _softmax(input: Tensor, dims: Shape) -> Results:
+    weights = (input - input.amax(dims, keepdim=True)).exp()
+    return [weights / weights.sum(dims, keepdim=True)]
+
+
+def _log_softmax(input: Tensor, dims: Shape) -> Results:
+    shifted = input - input.amax(dims, keepdim=True)
+    return [shifted - shifted.exp().sum(dims, keepdim=True).log()]
+
+
+def _fused_softmax_backward(grad: Tensor, result: Tensor, logarithm: bool) -> Results:
+    if logarithm:
+        return [grad - result.exp() * grad.sum(-1, keepdim=True)]
+    return [result * (grad - (grad * result).sum(-1, keepdim=True))]
+
+
+def _var(input: Tensor, dims: Shape, keepdim: bool, correction: float) -> Results:
+    freedom = math.prod(input.shape[dim] for dim in dims) - correction
+    squares = (input - input.mean(dims, keepdim=True)).square()
+    return [squares.sum(dims, keepdim=keepdim) / freedom] if freedom > 0 else None
+
+
+def _cdf(input: Tensor, approximate: str) -> Tensor:
+    *lower, highest = gaussian.TANH if approximate == "tanh" else gaussian.FIT
+    square = input * input
+    polynomial: Any = highest
+    for coefficient in reversed(lower):
+        polynomial = square * polynomial + coefficient
+    return minitorch.sigmoid(input * polynomial)
+
+
+def _gelu(input: Tensor, approximate: str) -> Results:
+    cdf = _cdf(input, approximate)
+    return [input * cdf, cdf if input.is_cpu else None]
+
+
+def _gelu_backward(grad: Tensor, input: Tensor, cdf: Tensor, approximate: str) -> Results:
+    cdf, square = cdf if input.is_cpu else _cdf(input, approximate), input * input
+    if approximate == "tanh":
+        density = (square * (3 * gaussian.TANH[1]) + gaussian.TANH[0]) * cdf * (1 - cdf)
+    else:
+        density = (square * -0.5).exp() * gaussian.PEAK
+    return [(density * input + cdf) * grad]
+
+
+def _norm(input: Tensor, weight: Tensor, bias: Tensor, sets: standardize.Sets, eps: float) -> Results:
+    if sets.shape[1] > 1 or sets.across_batch:
+        return None
+    result, mean, var = standardize._plain(input, weight, bias, sets, eps)
+    return [result, mean.expand_as(var), var]
+
+
+def _norm_backward(
+    grad: Tensor, input: Tensor, weight: Tensor, mean: Tensor, var: Tensor, sets: standardize.Sets, eps: float
+) -> Results:
+    if sets.shape[1] > 1 or sets.across_batch:
+        return None
+    return standardize._plain_backward(grad, input, weight, sets, eps)
+
+
+_DECOMPOSITIONS: dict[str, Callable[..., Results]] = {
+    "addmm": _addmm,
+    "softmax": _softmax,
+    "log_softmax": _log_softmax,
+    "fused_softmax_backward": _fused_softmax_backward,
+    "var": _var,
+    "gelu": _gelu,
+    "gelu_backward": _gelu_backward,
+    "native_layer_norm": _norm,
+    "norm_backward": _norm_backward,
+}
+
+
+def decomposed(node: Node) -> list[Node]:
+    """Nodes that do the work of this one, and leave their results in the same buffers."""
+    rule, source = _DECOMPOSITIONS.get(node.op.name), node.operands[:1]
+    if rule is None or node.overwritten or 0 in source[0].shape or not source[0].shape:
+        return [node]
+    if any(value.dtype is not minitorch.float32 for value in node.operands):
+        return [node]
+
+    def impossible(reason: str) -> None:
+        raise AssertionError(f"the decomposition of {node.op.name} cannot be traced: {reason}")
+
+    tracer, substitutes = Tracer(impossible), {}
+
+    def stand_in(value: Value) -> Tensor:
+        """Zeros with the value's shape and strides, which are all that the trace depends on."""
+        cells = minitorch.zeros(extent(value.shape, value.strides), dtype=value.dtype, device=value.device)
+        tensor = cells.as_strided(value.shape, value.strides)
+        substitutes[tracer.add_input(tensor).buffer] = value
+        return tensor
+
+    with using(grad_enabled=False, autocast={}):
+        arguments = mapped(stand_in, Value, node.arguments)
+        arguments.pop("out", None)
+        with tracer:
+            results = rule(**arguments)
+            if results is None:
+                return [node]
+            for value, result in zip(node.results, results):
+                if result is not None:
+                    fresh = tracer.value_of(result).buffer
+                    laid_out = result.reshape(value.shape)
+                    if (
+                        fresh in substitutes
+                        or fresh.size != value.buffer.size
+                        or laid_out.stride() != value.strides
+                    ):
+                        laid_out = laid_out._copy_with_strides(value.strides)
+                    substitutes[tracer.value_of(laid_out).buffer] = value
+
+    nodes = [each.moved(substitutes) for each in tracer.nodes if not each.is_view]
+    # Where a reduction cannot be fused, as along a middle dimension, the one big kernel is better.
+    reductions = [each for each in nodes if each.op.name in ("mean", "extreme_value")]
+    return nodes if all(map(as_operation, reductions)) else [node]

@@ -1,0 +1,112 @@
+"""From a trace to a program, and every call after the first."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from minitorch import Tensor
+from minitorch.compiler.backward import Backward, CompiledFunctionBackward
+from minitorch.compiler.build import can_build_c
+from minitorch.compiler.capture import Trace
+from minitorch.compiler.decompositions import decomposed
+from minitorch.compiler.graph import Node
+from minitorch.compiler.passes import without_dead_code, without_repeats
+from minitorch.compiler.program import Memory, Program
+from minitorch.core.devices import CPU
+from minitorch.core.tensor_base import twin
+from minitorch.tape.history import bump_version, gradient_edge
+from minitorch.tape.saved import SavedTensor
+
+
+class Executable:
+    """A trace after all the passes. With `fused`, it generates kernels; without, it replays the primitives."""
+
+    def __init__(self, trace: Trace, fused: bool) -> None:
+        self.trace, graph = trace, trace.forward
+        uses_cpu = any(value.device is CPU for node in graph.nodes for value in node.results)
+        fused = fused and (not uses_cpu or can_build_c())
+
+        def lowered(node: Node) -> list[Node]:
+            """A view leaves nothing to do: the values that use it say where their cells are."""
+            return [] if node.is_view else decomposed(node) if fused else [node]
+
+        visible = {value.buffer for value in (*graph.inputs, *graph.outputs)}
+        nodes, substitutes = without_repeats(
+            [part for node in graph.nodes for part in lowered(node)], visible
+        )
+
+        self.backward = None
+        if trace.backward is not None:
+            parts = {
+                part.moved(substitutes): sources
+                for node, sources in trace.backward.nodes
+                for part in lowered(node)
+            }
+            live = without_dead_code(
+                list(parts), {value.buffer for value, _ in trace.backward.grads.values()}
+            )
+            self.backward = Backward(
+                trace.backward.seeds, [(node, parts[node]) for node in live], trace.backward.grads, fused
+            )
+            self.backward.whole_program()
+        self.saved = self.backward.saved if self.backward else set()
+
+        nodes = without_dead_code(nodes, visible | self.saved)
+        kept = {
+            value.buffer: value
+            for node in nodes
+            for value in node.results
+            if value.buffer in self.saved - visible
+        }
+        exposed = [value for value in graph.inputs if value.buffer in self.saved]
+        self.program = Program(
+            replace(graph, nodes=nodes, outputs=[*graph.outputs, *kept.values(), *exposed]), fused
+        )
+        self.overwritten = {value.buffer for node in nodes for value in node.overwritten}
+
+    def memory_for(self, inputs: Sequence[Tensor]) -> Memory | None:
+        """The last guard: these tensors must share storages exactly as the traced ones did."""
+        memory: Memory = {}
+        for value, tensor in zip(self.trace.forward.inputs, inputs):
+            place = tensor._storage, tensor._offset - value.offset
+            if memory.setdefault(value.buffer, place) != place:
+                return None
+            # NumPy refuses to write to an array that is read-only, and C would not ask.
+            if value.buffer in self.overwritten and tensor.is_cpu and not tensor._array.flags.writeable:
+                return None
+        if self.trace.offsets not in (None, [tensor._offset for tensor in inputs]):
+            return None
+        return memory if len({storage for storage, _ in memory.values()}) == len(memory) else None
+
+    def __call__(self, memory: Memory, inputs: Sequence[Tensor]) -> Any:
+        node = None
+        if self.backward is not None:
+            node = CompiledFunctionBackward(
+                [gradient_edge(inputs[each]) for each in self.backward.grads], self.backward
+            )
+        self.program(memory)
+        for number, count in self.trace.writes.items():
+            for _ in range(count):
+                bump_version(inputs[number])
+
+        tensors = self.trace.outputs.tensors(memory, inputs, node)
+        if node is not None:
+            node.memory = {buffer: memory[buffer] for buffer in self.saved}
+            node.exposed = [
+                (value, SavedTensor(twin(each)))
+                for value, each in tensors.items()
+                if value.buffer in self.saved
+            ]
+        return self.trace.outputs.result(tensors)
+
+    def describe(self) -> dict[str, str]:
+        """The graphs as traced and as run, and the generated source, each under a title."""
+        sections = {"forward, as traced": str(self.trace.forward), "forward, as run": str(self.program)}
+        sections["forward's kernels"] = self.program.code
+        if self.trace.backward is not None and self.backward is not None:
+            program = self.backward.whole_program()
+            sections["backward, as traced"] = str(self.trace.backward.whole_graph())
+            sections |= {"backward, as run": str(program), "backward's kernels": program.code}
+        return {title: text for title, text in sections.items() if text}

@@ -1,0 +1,271 @@
+"""The Python state that a function can read, turned into guards before it reads it.
+
+Dynamo learns what a function reads by interpreting its bytecode. We only collect the names in the lines that
+run (see `watcher.py`) and guard whatever those names can reach: from the arguments, globals and closures,
+through every item of a container and every attribute that has one of the names. That is a little more than
+the function reads, and never less.
+
+What keeps state where no guard can look, such as `random.random`, a file or an iterator, ends the trace.
+"""
+
+from __future__ import annotations
+
+import collections
+import enum
+import functools
+import operator
+import re
+import types
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from minitorch import Tensor
+from minitorch.compiler.guards import Guard, Guards
+from minitorch.compiler.trust import is_library, is_native, is_pure
+
+ABSENT = type("Absent", (), {})()  # what fetching a missing name gives
+CONSTANTS = (type(None), int, float, complex, str, bytes, range, type(...), np.generic)
+
+_MOST_GUARDS = 100_000
+_LARGEST_ARRAY = 1 << 16  # bytes
+_REGISTRIES = ("_modules", "_parameters", "_buffers")  # a Module's `__getattr__` looks in these
+_UNCHANGING = (enum.Enum, re.Pattern, np.dtype, types.GenericAlias, types.UnionType, type(ABSENT))
+_SEQUENCES = (list, tuple, collections.deque)
+_PARTS: dict[type, tuple[str, ...]] = {  # types written in C that only hold other objects
+    types.MethodType: ("__self__", "__func__"),
+    types.SimpleNamespace: (),
+    functools.partial: ("func", "args", "keywords"),
+    classmethod: ("__func__",),
+    staticmethod: ("__func__",),
+    property: ("fget", "fset"),
+    slice: ("start", "stop", "step"),
+}
+
+
+def _own_attribute(owner: Any, name: str) -> Any:
+    return vars(owner).get(name, ABSENT)  # `getattr` could run a property
+
+
+def _slot(owner: Any, slot: Any) -> Any:
+    try:
+        return slot.__get__(owner)
+    except AttributeError:
+        return ABSENT
+
+
+def _cell(function: Any, index: int) -> Any:
+    try:
+        return function.__closure__[index].cell_contents
+    except ValueError:
+        return ABSENT
+
+
+def _entry(_: object, place: tuple[dict[str, Any], str]) -> Any:
+    return place[0].get(place[1], ABSENT)
+
+
+def _given(_: object, value: Any) -> Any:
+    return value
+
+
+def _is_foreign(value: object) -> bool:
+    """What one of our modules has imported for its own use."""
+    return isinstance(value, (type, types.ModuleType)) and not is_library(value)
+
+
+def _attribute_names(owner: Any) -> tuple[str, ...]:
+    return tuple(vars(owner))
+
+
+def _tensor_summary(tensor: Tensor) -> object:
+    requires_grad = tensor._requires_grad, tensor.requires_grad
+    layout = tensor._dtype, tensor._device, tensor._shape, tensor._strides
+    return layout, requires_grad, tensor.is_inference(), tensor._storage._has_shrunk, len(vars(tensor))
+
+
+class Snapshot:
+    """Builds `guards` for one call. It passes each tensor to `on_tensor`, and trouble to `give_up`."""
+
+    def __init__(
+        self, call: object, on_tensor: Callable[[int, Tensor], None], give_up: Callable[[str], None]
+    ) -> None:
+        self.on_tensor, self.give_up = on_tensor, give_up
+        self.guards = Guards()
+        self.found: list[Any] = [call]
+        self.names = {"forward", *_REGISTRIES}
+        self.every_name = False
+        self.functions: set[types.CodeType] = set()  # those whose closures are guarded
+        self._first_found: dict[int, int] = {}
+        self._unread: dict[str, list[int]] = {}  # the objects that have an attribute of each name
+        self._roots: set[object] = set()
+        self._pending: collections.deque[tuple[int, Callable[[Any, Any], Any], Any, str]] = (
+            collections.deque()
+        )
+
+    def guard(self, fetch: Callable[[Any, Any], Any], key: Any, path: str) -> None:
+        """Guard `fetch(call, key)`, and all that it leads to."""
+        self._pending.append((0, fetch, key, path))
+        self._catch_up()
+
+    def guard_variable(self, scope: dict[str, Any], name: str) -> None:
+        """Guard a global, even if it does not exist."""
+        if (id(scope), name) not in self._roots:
+            self._roots.add((id(scope), name))
+            self.guard(_entry, (scope, name), name)
+
+    def add_names(self, names: Iterable[str]) -> None:
+        """From now on, guard the attributes that have these names."""
+        for name in names:
+            self.names.add(name)
+            for owner in self._unread.pop(name, ()):
+                self._attribute(owner, name)
+        self._catch_up()
+
+    def change(self) -> str | None:
+        """After the call, the name of something that it has changed, if there is any."""
+        found = self.guards.follow(self.found[0])
+        replaced = (index for index in self.guards.distinct if found[index] is not self.found[index])
+        return self.guards.failure(found) or next((self.guards.paths[index] for index in replaced), None)
+
+    def _catch_up(self) -> None:
+        while self._pending:
+            if len(self.found) > _MOST_GUARDS:
+                self._pending.clear()
+                return self.give_up(f"it can reach more than {_MOST_GUARDS} Python objects")
+            parent, fetch, key, path = self._pending.popleft()
+            value, index = fetch(self.found[parent], key), len(self.found)
+            self.found.append(value)
+            self.guards.paths.append(path)
+            summarize = self._explore(value, index)
+            self.guards.guards.append(Guard(parent, fetch, key, type(value), summarize, summarize(value)))
+            if isinstance(value, Tensor) and self._first_found.get(id(value)) == index:
+                self.on_tensor(index, value)
+
+    def _explore(self, value: Any, index: int) -> Callable[[Any], Any]:
+        """Queue guards for what is inside `value`, and say how to summarize `value` itself."""
+        if isinstance(value, CONSTANTS) and not isinstance(value, enum.Enum):
+            return repr  # which tells 0.0 from -0.0, and finds one NaN equal to another
+        if not isinstance(
+            value, (tuple, types.MethodType, slice, *_UNCHANGING)
+        ):  # of these, only the contents count
+            first = self._first_found.setdefault(id(value), index)
+            if first != index:
+                self.guards.repeats.append((index, first))
+                return type
+            self.guards.distinct.append(index)
+        if isinstance(value, (type, types.ModuleType)):
+            return self._explore_namespace(value, index)
+        if isinstance(value, _UNCHANGING) or is_pure(value):
+            if any(value is each for each in (getattr, hasattr, setattr, delattr, vars)):
+                self.use_every_name()
+            if "__wrapped__" in getattr(value, "__dict__", ()):  # such as a function under `@no_grad()`
+                self._attribute(index, "__wrapped__")
+            return self._identity(value)
+        return self._explore_object(value, index)
+
+    def _explore_namespace(self, value: Any, index: int) -> Callable[[Any], Any]:
+        if isinstance(value, type) and is_native(value):
+            if not is_pure(value):
+                self._refuse(index)
+            elif value in (operator.attrgetter, operator.methodcaller):
+                self.use_every_name()
+            return self._identity(value)
+        self._attributes(index)
+        if isinstance(value, type):
+            self._classes(value.__mro__[1:])
+        self._identity(value)
+        return id if is_library(value) else lambda namespace: (id(namespace), len(vars(namespace)))
+
+    def _explore_object(self, value: Any, index: int) -> Callable[[Any], Any]:
+        path, summary = self.guards.paths[index], None
+        if isinstance(value, Tensor):
+            if type(value)._ops_keep_class or value._storage._has_shrunk:
+                self.give_up(f"{path} is a subclass of Tensor, or its storage has shrunk")
+            summary = _tensor_summary
+        elif isinstance(value, _SEQUENCES):
+            self._pending.extend((index, operator.getitem, n, f"{path}[{n}]") for n in range(len(value)))
+            summary = len
+        elif isinstance(value, dict) and not any(isinstance(key, Tensor) for key in value):
+            owner, _, name = path.rpartition(".")
+            for key in value:
+                item = f"{owner}.{key}" if name in _REGISTRIES else f"{path}[{key!r}]"
+                self._pending.append((index, dict.get, key, item))
+            summary = tuple
+        elif isinstance(value, (set, frozenset)) and all(isinstance(each, CONSTANTS) for each in value):
+            summary = frozenset
+        elif isinstance(value, np.ndarray) and value.nbytes <= _LARGEST_ARRAY and not value.dtype.hasobject:
+            return lambda array: (array.dtype, array.shape, array.tobytes())
+        elif isinstance(value, types.FunctionType):
+            self.functions.add(value.__code__)
+            self._pending.extend((index, _cell, *cell) for cell in enumerate(value.__code__.co_freevars))
+            self._parts(index, ("__defaults__", "__kwdefaults__"))
+            summary = lambda function: (function.__code__, id(function.__globals__))  # noqa: E731
+        elif type(value) in _PARTS:
+            self._parts(index, _PARTS[type(value)])
+        elif any(map(is_native, type(value).__mro__[:-1])):
+            self._refuse(index)
+            return type
+        self._slots(index)
+        self._classes([type(value)])
+        if not type(value).__dictoffset__:
+            return summary or type
+        self._attributes(index)
+        if summary is None:
+            return _attribute_names
+        if summary is _tensor_summary or type(value) is collections.OrderedDict:
+            return summary
+        return lambda value: (summary(value), _attribute_names(value))
+
+    def _identity(self, value: object) -> Callable[[Any], Any]:
+        self.guards.kept.append(value)
+        return id
+
+    def _refuse(self, index: int) -> None:
+        self.give_up(f"it uses `{self.guards.paths[index]}`, whose effects or state cannot be guarded")
+
+    def _parts(self, index: int, names: Iterable[str]) -> None:
+        self._pending.extend((index, getattr, name, f"{self.guards.paths[index]}.{name}") for name in names)
+
+    def _slots(self, index: int) -> None:
+        for cls in type(self.found[index]).__mro__:
+            if "__slots__" in vars(cls) and not is_library(cls):
+                for name, slot in vars(cls).items():
+                    if isinstance(slot, types.MemberDescriptorType):
+                        self._pending.append((index, _slot, slot, f"{self.guards.paths[index]}.{name}"))
+
+    def _classes(self, classes: Iterable[type]) -> None:
+        for cls in classes:
+            if cls not in self._roots and not is_native(cls):
+                self._roots.add(cls)
+                self._pending.append((0, _given, cls, cls.__name__))
+
+    def _attributes(self, index: int) -> None:
+        owner = self.found[index]
+        for name, value in vars(owner).items():
+            if isinstance(value, (types.MemberDescriptorType, types.GetSetDescriptorType)):
+                continue  # `_slots` has those
+            if name == "_abc_impl" or (is_library(owner) and _is_foreign(value)):
+                continue
+            if not name.startswith("__"):
+                wanted = name in self.names or (self.every_name and not is_library(owner))
+            else:  # operators call their methods by no name
+                is_method = isinstance(value, types.FunctionType) and not name.startswith("__annotate")
+                wanted = is_method and not is_library(owner)
+            if wanted:
+                self._attribute(index, name)
+            elif not name.startswith("__"):
+                self._unread.setdefault(name, []).append(index)
+
+    def _attribute(self, index: int, name: str) -> None:
+        self._pending.append((index, _own_attribute, name, f"{self.guards.paths[index]}.{name}"))
+
+    def use_every_name(self) -> None:
+        """After `getattr(x, name)` and its like, any attribute may have been read."""
+        self.every_name = True
+        for name, owners in self._unread.items():
+            for owner in owners:
+                if not is_library(self.found[owner]):
+                    self._attribute(owner, name)
+            owners[:] = [owner for owner in owners if is_library(self.found[owner])]

@@ -1,0 +1,128 @@
+"""Watching the Python that runs during a trace, the way a debugger does: through `sys.settrace`.
+
+The tracer sees only ops. Before each line of the user's code runs, the watcher gives the names in that line
+to the snapshot. It also stops the trace at those functions of minitorch that do more than run ops.
+"""
+
+from __future__ import annotations
+
+import dis
+import functools
+import gc
+import linecache
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from types import CodeType, FrameType
+from typing import Any
+
+from minitorch.compiler import trust
+from minitorch.compiler.snapshot import Snapshot
+from minitorch.compiler.tracer import Tracer
+
+_GLOBAL_OPCODES = ("LOAD_GLOBAL", "STORE_GLOBAL", "DELETE_GLOBAL", "LOAD_NAME")
+_UNSEEN_PACKAGES = ("importlib", "_frozen_importlib", "warnings", "_py_warnings")
+
+
+@functools.lru_cache(maxsize=1024)
+def _names_by_line(code: CodeType) -> dict[int | None, list[tuple[str, str]]]:
+    """The instructions that use a name, as (opcode, name)."""
+    lines: dict[int | None, list[tuple[str, str]]] = {}
+    for instruction in dis.get_instructions(code):
+        if instruction.opcode in dis.hasname and instruction.positions:
+            lines.setdefault(instruction.positions.lineno, []).append(
+                (instruction.opname, instruction.argval)
+            )
+    return lines
+
+
+class Watcher:
+    """Feeds `snapshot` inside `with watcher.watching():`, until `active` is cleared."""
+
+    def __init__(self, snapshot: Snapshot, give_up: Callable[[str], None]) -> None:
+        self.snapshot, self.give_up = snapshot, give_up
+        self.active = True
+        self.user_frames: list[FrameType] = []
+        self._paused = False
+        self._settled: set[CodeType] = set()  # library code that needs no second look
+        self._inner_functions: set[CodeType] = set()  # those defined by the code that has run
+
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        debugger, collecting = sys.gettrace(), gc.isenabled()
+        gc.disable()  # a finalizer is not part of the function
+        sys.settrace(self._on_call)
+        try:
+            yield
+        finally:
+            sys.settrace(debugger)
+            if collecting:
+                gc.enable()
+
+    @property
+    def line(self) -> str | None:
+        """Where the user's code is now, as a traceback would put it."""
+        for frame in reversed(self.user_frames):
+            filename, number = frame.f_code.co_filename, frame.f_lineno
+            if not trust.is_standard(frame.f_globals.get("__name__", ""), filename):
+                text = linecache.getline(filename, number).strip()
+                return f'  File "{filename}", line {number}, in {frame.f_code.co_name}\n    {text}'.rstrip()
+        return None
+
+    def _on_call(self, frame: FrameType, event: str, argument: Any) -> Any:
+        code = frame.f_code
+        if self._paused or not self.active or code in self._settled:
+            return None
+        module = frame.f_globals.get("__name__") or ""
+        package = module.partition(".")[0]
+        if code is Tracer.run.__code__ or package in _UNSEEN_PACKAGES:
+            self._paused, frame.f_trace_lines = True, False
+            return self._until_return
+
+        by_user = bool(self.user_frames) and frame.f_back is self.user_frames[-1]
+        if trust.is_library_module(module):
+            if reason := trust.objection(module, code.co_qualname, by_user):
+                self.give_up(reason)
+            if trust.is_layer_module(module):
+                self.snapshot.add_names(code.co_names)
+            if not trust.objection(module, code.co_qualname, called_by_user=True):
+                self._settled.add(code)
+            return None
+        is_standard = trust.is_standard(module, code.co_filename)
+        if package == "numpy" or (is_standard and (package in trust.PURE_PACKAGES or not by_user)):
+            return None
+
+        self.user_frames.append(frame)
+        self.snapshot.add_names([code.co_name])
+        is_known = code in self.snapshot.functions or code in self._inner_functions
+        if not is_known and set(code.co_freevars) - {"__class__"}:
+            self.give_up(f"the variables that `{code.co_qualname}` closes over cannot be guarded")
+        self._inner_functions.update(each for each in code.co_consts if isinstance(each, CodeType))
+        return self._in_user_code(frame, "line", None)  # a generator goes on in the middle of a line
+
+    def _until_return(self, frame: FrameType, event: str, argument: Any) -> Any:
+        self._paused = event != "return"
+        return self._until_return
+
+    def _in_user_code(self, frame: FrameType, event: str, argument: Any) -> Any:
+        if event == "return":
+            self.user_frames.pop()
+        elif event == "line" and self.active:
+            for opcode, name in _names_by_line(frame.f_code).get(frame.f_lineno, ()):
+                self._before_use(frame, opcode, name)
+        return self._in_user_code
+
+    def _before_use(self, frame: FrameType, opcode: str, name: str) -> None:
+        if opcode in _GLOBAL_OPCODES:
+            self.snapshot.guard_variable(frame.f_globals, name)
+            if name not in frame.f_globals:
+                self.snapshot.guard_variable(frame.f_builtins, name)
+        elif opcode == "IMPORT_NAME":
+            for module in (name, name.partition(".")[0]):
+                self.snapshot.guard_variable(sys.modules, module)
+            if name not in sys.modules:
+                self.give_up("it imports a module for the first time, or by a relative name")
+        else:
+            if name in ("__dict__", "__getattribute__", "__setattr__"):
+                self.snapshot.use_every_name()
+            self.snapshot.add_names([name])
