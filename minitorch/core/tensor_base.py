@@ -297,6 +297,13 @@ def all_examples(source: TensorBase, batch: Batch) -> Tensor:
     return new_tensor(batch.storage, source._dtype, shape, strides, source._offset)
 
 
+def unbatched(tensor: Tensor) -> Tensor:
+    """The tensor itself, or under any number of vmaps all its examples: for a check that each must pass."""
+    while batch := tensor._batch:
+        tensor = all_examples(tensor, batch)
+    return tensor
+
+
 def adopt(array: Array, of: dtype, where: device) -> Tensor:
     """Make a new row-major array the storage of a contiguous tensor, with no checks and no copy."""
     tensor = new_tensor(UntypedStorage._holding(array, where), of, array.shape)

@@ -16,6 +16,7 @@ from typing import Any, Self
 
 import minitorch
 from minitorch import Size, Tensor
+from minitorch.core.tensor_base import unbatched
 from minitorch.distributions.constraints import Constraint
 
 __all__ = ["Distribution"]
@@ -166,7 +167,7 @@ class Distribution:
             self._require("value argument", value, "be within the support", self.support)
 
     def _require(self, what: str, value: Tensor, demand: str, constraint: Constraint) -> None:
-        if not constraint.check(value.detach()).all():
+        if not unbatched(constraint.check(value.detach())).all():
             raise ValueError(
                 f"Expected {what} of {type(self).__name__} to {demand} {constraint}, "
                 f"but found invalid values:\n{value}"

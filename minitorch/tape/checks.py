@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from minitorch.core.size import Shape
 from minitorch.core.strides import broadcasts_to
-from minitorch.core.tensor_base import is_tensor
+from minitorch.core.tensor_base import is_tensor, unbatched
 from minitorch.tape.node import Grads, Node
 
 if TYPE_CHECKING:
@@ -84,7 +84,7 @@ def hook_results(new: Any, old: Grads) -> Grads:
 def refuse_nan(node: Node, grads: Grads) -> None:
     """Anomaly mode's check."""
     for index, grad in enumerate(grads):
-        if grad is not None and grad.isnan().any():
+        if grad is not None and unbatched(grad).isnan().any():
             raise RuntimeError(
                 f"Function '{type(node).__name__}' returned nan values in its {index}th output."
             )
