@@ -307,7 +307,7 @@ def parse_arguments(arguments=None):
     add("--seed", type=int, default=0, help="of the weights, batches and sample")
     add("--quick", action="store_true", help="a tiny model and a few steps, to see that everything works")
     add("--out", type=Path, default="out/char_gpt", help="the folder for checkpoint.pt and sample.txt")
-    add("--steps", type=positive, default=1000, help="updates of the weights")
+    add("--steps", type=positive, default=800, help="updates of the weights")
     add("--batch-size", type=positive, default=16, help="windows of text in a batch")
     add("--accumulate", type=positive, default=2, help="batches in an update")
     add("--lr", type=float, default=4e-3, help="the highest learning rate")

@@ -22,7 +22,7 @@ import minitorch.nn.functional as F
 from minitorch import nn
 
 FILES = ("config.json", "tokenizer.json", "model.safetensors")
-MOST_CHARACTERS = 2_000_000  # that are read from the text; a default run trains on a twentieth of that
+MOST_CHARACTERS = 2_000_000  # that are read from the text; a default run trains on a small part of that
 LEARNING_RATES = {"lora": 2e-3, "prompt": 3e-2}
 # What a config.json may vary, and this model does not.
 ARCHITECTURE = {
@@ -298,7 +298,7 @@ def parse_arguments(arguments=None):
     add(
         "--adapter", type=Path, metavar="FILE", help="start from a saved adapter; with --steps 0, just use it"
     )
-    add("--steps", type=int, default=100, help="updates of the adapter")
+    add("--steps", type=int, default=60, help="updates of the adapter")
     add("--batch-size", type=int, default=4, help="windows of text in a batch")
     add("--context", type=int, default=64, help="tokens in a window")
     add("--held-out", type=int, default=48, metavar="WINDOWS", help="the most to measure the loss on")
