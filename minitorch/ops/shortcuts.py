@@ -15,7 +15,8 @@ from minitorch.core.backend import QUIET, Array
 from minitorch.core.devices import CPU
 from minitorch.core.dtypes import float32, float64
 from minitorch.core.state import settings, state
-from minitorch.core.tensor_base import TensorBase, adopt
+from minitorch.core.storage import UntypedStorage
+from minitorch.core.tensor_base import TensorBase, new_tensor
 from minitorch.dispatch import F
 from minitorch.tape.history import set_history
 
@@ -25,6 +26,7 @@ def shortcut(function: Callable[..., Array]) -> Callable[[F], F]:
 
     def decorate(op: Any) -> Any:
         arity, record = op.primitive.arity, op.primitive.node_class._record
+        holding = UntypedStorage._holding
 
         @functools.wraps(op)
         def call(*args: Any, **kwargs: Any) -> Any:
@@ -52,7 +54,8 @@ def shortcut(function: Callable[..., Array]) -> Callable[[F], F]:
                     array = QUIET.copy().run(function, first._array, last._array)
             except MemoryError:
                 return op(*args)  # which has torch's error for it
-            result = adopt(array, dtype, CPU)
+            result = new_tensor(holding(array, CPU), dtype, first._shape)  # `adopt`, less one call
+            result._window = result._window_memory = array
             if node is not None:
                 set_history(result, node)
                 if node._plan.outputs:

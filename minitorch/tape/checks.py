@@ -20,8 +20,9 @@ if TYPE_CHECKING:
 def fit_to_inputs(node: Node, grads: Grads, needs: Sequence[bool]) -> Grads:
     """Give each gradient its input's shape and dtype, so that no formula has to undo a broadcast or cast."""
     fitted: list[Tensor | None] = []
-    for grad, needed, (child, output_nr) in zip(grads, needs, node._edges):
-        if grad is None or child is None or not needed:
+    for child, output_nr in node._edges:
+        grad = grads[len(fitted)]
+        if grad is None or child is None or not needs[len(fitted)]:
             fitted.append(None)
             continue
         shape, dtype, device = child._outputs[output_nr]
@@ -29,9 +30,11 @@ def fit_to_inputs(node: Node, grads: Grads, needs: Sequence[bool]) -> Grads:
             if not broadcasts_to(shape, grad._shape):
                 raise _invalid(node, len(fitted), f"shape {list(grad._shape)}", f"shape {list(shape)}")
             grad = unbroadcast(grad, shape)
-        if grad._device is not device and shape:
-            raise _invalid(node, len(fitted), f"device {grad._device}", f"device {device}")
-        fitted.append(grad if grad._dtype is dtype and grad._device is device else grad.to(device, dtype))
+        if grad._dtype is not dtype or grad._device is not device:
+            if grad._device is not device and shape:
+                raise _invalid(node, len(fitted), f"device {grad._device}", f"device {device}")
+            grad = grad.to(device, dtype)
+        fitted.append(grad)
     return fitted
 
 

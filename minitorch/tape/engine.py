@@ -125,14 +125,15 @@ class BackwardPass:
         `waiting[node]` has a sum for each of `node._outputs`, None until a gradient comes. Others may hold
         the same tensor, so it is never added to in place.
         """
-        sums = self.waiting.get(node) or self.waiting.setdefault(node, [None] * len(node._outputs))
+        if (sums := self.waiting.get(node)) is None:
+            sums = self.waiting[node] = [None] * len(node._outputs)
         so_far = sums[output_nr]
         sums[output_nr] = grad if so_far is None else so_far + grad
 
     def step(self, node: Node) -> Grads:
         """Run one node and its hooks on the gradients that wait for it. Return one for each edge."""
         self.running = node
-        grads: Grads = self.waiting.pop(node) if node in self.waiting else [None] * len(node._outputs)
+        grads: Grads = self.waiting.pop(node, None) or [None] * len(node._outputs)
         if node not in self.to_run:  # the end of the road for `grad()`
             self.captured[node] = _run_tensor_hooks(node, grads)
             return ()

@@ -84,9 +84,11 @@ class Plan:
 class FormulaNode(Node):
     """The node of a primitive. Each primitive has a subclass, so that it shows under torch's name."""
 
+    __slots__ = ("_plan", "_saved", "_holds_tensors")
     _derivatives: ClassVar[Derivatives]
+    _plan: Plan
     _saved: dict[str, Any] | None
-    _holds_tensors = False
+    _holds_tensors: bool
 
     @classmethod
     def _record(
@@ -114,7 +116,7 @@ class FormulaNode(Node):
             wanted, Plan(derivatives, wanted)
         )
         node = cls(edges)
-        node._plan = plan
+        node._plan, node._holds_tensors = plan, False
         node._saved = saved = {}
         for name, position, parameter, fact in plan.arguments:
             value = args[position] if position < len(args) else kwargs.get(parameter.name, parameter.default)
@@ -131,8 +133,6 @@ class FormulaNode(Node):
                 saved[name] = tuple(value) if isinstance(value, list) else value
                 node._holds_tensors |= parameter.annotation == "Operand"  # torch makes such a number a tensor
         return node
-
-    _plan: Plan
 
     def _save_outputs(self, outputs: Sequence[Tensor]) -> None:
         """After the kernel has run."""

@@ -41,6 +41,8 @@ _sequence_numbers = itertools.count()
 class Node:
     """One step of backward. A custom Function's `ctx` is a node too, hence all the underscores."""
 
+    __slots__ = ("_edges", "_position", "_outputs", "__dict__", "__weakref__")
+
     # Most nodes never get any of these, so they share the defaults.
     _tensor_hooks: dict[int, Hooks] | None = None  # by output
     _retainers: dict[int, weakref.ref[Tensor]] | None = None  # the outputs that called retain_grad()
