@@ -11,10 +11,10 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from minitorch import Tensor
-from minitorch.core.state import state
+from minitorch.core.state import state, using
 from minitorch.func.level import Level
 from minitorch.func.variables import Argument
 from minitorch.tape import history
@@ -43,7 +43,7 @@ class Boundary:
         start = _now()
         examples = [None if each is None else self._enter(each) for each in inputs]
         before = [_edge(each) for each in examples]
-        with self.level:
+        with self.level, using(saved_tensors_hooks=self._hooks_inside()):
             results = list(func(examples))
         # An argument that the function overwrote has a new history, which counts as one more result.
         overwritten = [index for index, each in enumerate(examples) if _edge(each) != before[index]]
@@ -73,6 +73,23 @@ class Boundary:
         stacked = self.level.stacked(example)
         stacked._counter = example._counter
         return stacked
+
+    def _hooks_inside(self) -> tuple[Callable[[Any], Any], Callable[[Any], Any]] | None:
+        """Hooks for saved tensors that were set outside, such as a checkpoint's, deal in stacked tensors."""
+        if state.saved_tensors_hooks is None:
+            return None
+        level, (pack, unpack) = self.level, state.saved_tensors_hooks
+
+        def pack_stacked(tensor: Tensor) -> tuple[bool, Any]:
+            batched = level.batches(tensor)
+            return batched, pack(self._leave(tensor) if batched else tensor)
+
+        def unpack_batched(saved: tuple[bool, Any]) -> Any:
+            with using(modes=tuple(mode for mode in state.modes if mode is not level)):
+                tensor = unpack(saved[1])
+            return level.batched(tensor) if saved[0] else tensor
+
+        return pack_stacked, unpack_batched
 
     def is_inside(self, node: Node) -> bool:
         """Whether a node is part of the graph of one example."""

@@ -104,7 +104,7 @@ def jacfwd(func: Func, argnums: Argnums = 0, has_aux: bool = False, *, randomnes
 def for_each_row(backward: Func, seeds: list[Tensor | None]) -> tuple[Tensor | None, ...]:
     """`autograd.grad(is_grads_batched=True)`: a `vmap` of backward, which may give None for an input."""
     if not any(isinstance(seed, Tensor) and seed.ndim for seed in seeds):
-        raise RuntimeError("is_grads_batched=True needs grad_outputs, whose first dimension is the batch")
+        raise ValueError("is_grads_batched=True needs grad_outputs, whose first dimension is the batch")
     count = 0
 
     def present(seeds: list[Tensor | None]) -> dict[int, Tensor]:

@@ -111,6 +111,14 @@ def _convolution_backward(
     )
 
 
+def attention(call: Call) -> Any:
+    """The fused kernel and its backward. A bias is stretched over the samples first, to merge as they do."""
+    others, bias = [name for name in call.tensors() if name != "bias"], call["bias"]
+    if bias is not None and (bias.ndim == 4 or call.is_batched("bias")):
+        bias = padded(call.stacked("bias"), 4).expand(-1, len(call["query"]), -1, -1, -1).flatten(0, 1)
+    return merged(call, *others, bias=bias)
+
+
 RULES = table(
     (
         pointwise,
@@ -128,6 +136,7 @@ RULES = table(
         "gelu gelu_backward one_hot constant_pad_nd pixel_shuffle pixel_unshuffle max_pool_backward",
     ),
     (merged, "im2col col2im"),
+    (attention, "fused_attention fused_attention_backward"),
     (defined_as(_nll_loss), "nll_loss"),
     (defined_as(_nll_loss_backward), "nll_loss_backward"),
     (embedding, "embedding"),

@@ -13,7 +13,6 @@ from typing import Any
 import minitorch
 from minitorch import Tensor
 from minitorch.core.batch import Batch
-from minitorch.core.promotion import can_cast
 from minitorch.core.state import state, using
 from minitorch.core.storage import UntypedStorage
 from minitorch.core.tensor_base import all_examples, new_tensor
@@ -87,7 +86,7 @@ class Level(Mode):
         if result is NotImplemented:
             return call.loop()
         if call.out is not None and result._storage is not self.stacked(call.out)._storage:
-            if result._shape[1:] != call.out._shape or not can_cast(result._dtype, call.out._dtype):
+            if (result._shape[1:], result._dtype) != (call.out._shape, call.out._dtype):
                 return call.loop()
             self.stacked(call.out).copy_(result)
         return result

@@ -61,12 +61,12 @@ def vmap(
         if chunk_size is None or len(inputs[0]) <= chunk_size:
             chunks = [_Chunk(with_examples, inputs, out_dims, randomness)]
         else:
-            chunks, seed = [], minitorch.get_rng_state()
+            chunks = []
             for start in range(0, len(inputs[0]), chunk_size):
-                if randomness == "same":
-                    minitorch.set_rng_state(seed)
                 some = [each[start : start + chunk_size] for each in inputs]
-                chunks.append(_Chunk(with_examples, some, out_dims, randomness))
+                draw_again = randomness == "same" and start + chunk_size < len(inputs[0])
+                with minitorch.random.fork_rng(enabled=draw_again):
+                    chunks.append(_Chunk(with_examples, some, out_dims, randomness))
         columns = zip(chunks[0].dims, zip(*(chunk.results for chunk in chunks)))
         return tree_unflatten([_joined(parts, dim) for dim, parts in columns], chunks[0].spec)
 

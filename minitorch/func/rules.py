@@ -85,9 +85,10 @@ def matrices(call: Call) -> Any:
 def merged(call: Call, *names: str, **changed: Any) -> Any:
     """An op whose first dimension is a batch already takes the examples as one longer batch."""
     names = names or tuple(call.tensors())
-    length = len(call[names[0]])
     result = call.run(**{name: call.stacked(name).flatten(0, 1) for name in names}, **changed)
-    return each_tensor(lambda tensor: tensor.unflatten(0, (call.size, length)), result)
+    return each_tensor(
+        lambda tensor: tensor.unflatten(0, (call.size, len(tensor) // max(call.size, 1))), result
+    )
 
 
 def defined_as(definition: Callable[..., Any]) -> Rule:
@@ -276,14 +277,14 @@ RULES = table(
         nan_to_num eq ne lt le gt ge isnan isinf isfinite logical_and logical_or logical_xor logical_not
         bitwise_and bitwise_or bitwise_xor bitwise_not bitwise_left_shift bitwise_right_shift where maximum
         minimum clamp masked_fill copy fill erf erfc erfinv log_ndtr ndtri lgamma digamma polygamma xlogy
-        xlog1py logaddexp logit
+        xlog1py logaddexp logit entr
         """,
     ),
     (
         along_dims,
         """
         sum mean prod var std vector_norm logsumexp extreme_value extreme_pair softmax log_softmax cumsum
-        cumprod sort topk lower_middle flip gather scatter scatter_add
+        cumprod sort topk lower_middle flip gather scatter scatter_add scatter_extreme running_extreme_index
         """,
     ),
     (search, "logical_reduce arg_extreme"),

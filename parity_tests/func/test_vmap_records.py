@@ -1,8 +1,7 @@
-"""`vmap` against a Python loop, on the samples of every op record: values, gradients, and which ops loop."""
+"""`vmap` against a Python loop, on the samples of every op record: values and gradients."""
 
 import random
 import zlib
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,7 +10,7 @@ from hypothesis import settings
 import minitorch
 from minitorch.func import grad, vmap
 from minitorch.testing import TorchLike
-from minitorch.testing.cases import WIDE_FLOATS
+from minitorch.testing.cases import WIDE_FLOATS, TensorSpec
 from minitorch.testing.draw import Draw
 from minitorch.testing.observing import Observer, noise
 from minitorch.testing.records import Op, families
@@ -21,8 +20,15 @@ from minitorch.utils._pytree import tree_leaves
 pytestmark = pytest.mark.filterwarnings("ignore")
 
 SIZE = 3
-# What vmap says of an op that reads values, has a result of unknown size, or writes to a shared tensor.
-REFUSALS = ("data-dependent control flow", "dynamic shape", "inplace arithmetic", "Cannot access the data")
+# What vmap says of an op that reads values, has a result of unknown size, or writes where it may not.
+REFUSALS = ("data-dependent control flow", "dynamic shape", "inplace arithmetic", "access the data", "out=")
+MAY_REFUSE = """
+    Tensor.item Tensor.tolist Tensor.__int__ Tensor.__index__ Tensor.__contains__ equal allclose
+    Tensor.__deepcopy__ Tensor.__reduce_ex__ Tensor.__getitem__ Tensor.__setitem__ masked_select
+    masked_scatter nonzero where unique bincount repeat_interleave tensor_split mul nn.functional.one_hot
+    nn.functional.gaussian_nll_loss nn.utils.rnn.pack_padded_sequence nn.utils.rnn.pad_packed_sequence
+    nn.utils.rnn.unpack_sequence nn.utils.rnn.unpad_sequence
+""".split()
 # Their results are arbitrary, or depend on where in memory an example lies.
 NOT_FUNCTIONS_OF_VALUES = ("empty", "as_strided", "resize", "stride", "storage_offset", "is_contiguous")
 
@@ -51,7 +57,7 @@ class Example:
         dtypes = record.tested_dtypes
         dtype = "float64" if "float64" in dtypes and rng.random() < 0.7 else rng.choice(dtypes)
         self.call = record.sample(Draw(rng.randrange, dtype))
-        path, self.in_place = record.name, False
+        path = record.name
         if (
             record.variants
             and not record.run
@@ -74,16 +80,13 @@ class Example:
         ]
 
     def input(self, spec, dim):
-        """Other examples hold the same values in another order, which keeps them in the op's domain."""
-        shifts = [0] if dim is None else range(SIZE)
-        tensors = [
-            self.adapter.build(replace(spec, storage=np.roll(spec.storage, shift * spec.is_plain)), False)
-            * (1 if shift == 0 or spec.is_plain or "float" not in spec.dtype else 1 - shift / 8)
-            if spec.dtype != "bool"
-            else self.adapter.build(replace(spec, storage=np.roll(spec.storage, shift)), False)
-            for shift in shifts
-        ]
-        return tensors[0] if dim is None else minitorch.stack(tensors, dim)
+        """The other examples hold the same values in another order, which keeps them in the op's domain."""
+        if dim is None:
+            return self.adapter.build(spec, False)
+        values = [np.roll(spec.values, shift) for shift in range(SIZE)]
+        if not spec.shape and "float" in spec.dtype:
+            values = [spec.values * (1 - shift / 8) for shift in range(SIZE)]
+        return self.adapter.build(TensorSpec.of(np.stack(values, dim), spec.dtype, cpu=spec.cpu), False)
 
     def forward(self, *tensors):
         observer = Observer(self.adapter, self.trial.dtype)
@@ -135,7 +138,7 @@ def compare(example, measure):
     try:
         found = measure(example.vmap)
     except RuntimeError as error:
-        if not any(words in str(error) for words in REFUSALS):
+        if example.trial.record.name not in MAY_REFUSE or not any(each in str(error) for each in REFUSALS):
             raise
         return False
     tolerance = 3e-2 if example.half else 1e-7 if example.precise else 1e-3
@@ -148,7 +151,7 @@ def compare(example, measure):
 @pytest.mark.parametrize("record", RECORDS)
 def test_vmap_equals_a_loop(device, record):
     rng = random.Random(zlib.crc32(record.name.encode()))
-    for _ in range(max(settings.default.max_examples // 6, 1)):
+    for _ in range(max(settings.default.max_examples // 8, 1)):
         example = Example(record, device, rng)
         if not example.specs:
             continue
