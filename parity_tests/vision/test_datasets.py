@@ -1,5 +1,6 @@
 """The data sets hold what torchvision's hold, and each library reads what the other has downloaded."""
 
+import copy
 import pickle
 
 import dataset_files as made
@@ -89,8 +90,18 @@ def test_transforms_and_a_home_folder(tmp_path, monkeypatch):
     ours, theirs = (p.datasets.MNIST("~/data", True, p.transforms.ToTensor(), str) for p in PACKAGES)
     assert_same_items(ours, theirs)
     assert_same_items(pickle.loads(pickle.dumps(ours)), theirs)  # as a worker may get it
+    ours = copy.copy(ours)
     ours.transform = theirs.transform = None  # scripts do this to the set that they validate on
     assert_same_items(ours, theirs)
+
+
+@pytest.mark.parametrize("package", PACKAGES)
+def test_a_data_set_of_your_own(package):
+    base = package.datasets.VisionDataset
+    assert base("root", transform=abs, target_transform=str).transforms(-1, 2) == (1, "2")
+    assert base("root", transforms=divmod).transforms(7, 2) == (3, 1)
+    with pytest.raises(ValueError):
+        base("root", transforms=divmod, transform=abs)
 
 
 def test_fake_data():

@@ -76,7 +76,7 @@ class CIFAR10(PublishedDataset):
         self.data = np.concatenate(batches).transpose(0, 2, 3, 1)
 
     def __getitem__(self, index: int) -> tuple[Any, Any]:
-        return self.transforms(Image.fromarray(self.data[index]), self.targets[index])
+        return self._transform_each(Image.fromarray(self.data[index]), self.targets[index])
 
 
 class CIFAR100(CIFAR10):

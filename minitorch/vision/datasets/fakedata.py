@@ -31,7 +31,7 @@ class FakeData(VisionDataset):
         generator = minitorch.Generator().manual_seed(index + self.random_offset)
         image = minitorch.randn(*self.image_size, generator=generator)
         target = minitorch.randint(0, self.num_classes, (1,), generator=generator)
-        return self.transforms(to_pil_image(image), int(target))
+        return self._transform_each(to_pil_image(image), int(target))
 
     def __len__(self) -> int:
         return self.size

@@ -85,7 +85,7 @@ class DatasetFolder(VisionDataset):
 
     def __getitem__(self, index: int) -> tuple[Any, Any]:
         path, target = self.samples[index]
-        return self.transforms(self.loader(path), target)
+        return self._transform_each(self.loader(path), target)
 
     def __len__(self) -> int:
         return len(self.samples)

@@ -79,7 +79,7 @@ class MNIST(PublishedDataset):
         self.targets = labels.long()
 
     def __getitem__(self, index: int) -> tuple[Any, Any]:
-        return self.transforms(Image.fromarray(self.data[index].numpy()), int(self.targets[index]))
+        return self._transform_each(Image.fromarray(self.data[index].numpy()), int(self.targets[index]))
 
 
 class FashionMNIST(MNIST):

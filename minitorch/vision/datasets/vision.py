@@ -27,13 +27,16 @@ class VisionDataset(Dataset[tuple[Any, Any]]):
             raise ValueError("Pass transforms, or else transform and target_transform, but not both.")
         self.root: Any = os.path.expanduser(root) if isinstance(root, str) else root
         self.transform, self.target_transform = transform, target_transform
-        self.transforms = transforms or self._transform_each
+        if transforms is not None:
+            self.transforms = transforms
 
     def _transform_each(self, image: Any, target: Any) -> tuple[Any, Any]:
         return (
             image if self.transform is None else self.transform(image),
             target if self.target_transform is None else self.target_transform(target),
         )
+
+    transforms: Any = _transform_each  # for subclasses: what to pass an image and its target through
 
     def __len__(self) -> int:
         raise NotImplementedError(f"{type(self).__name__} must define __len__")
