@@ -159,6 +159,8 @@ class Tensor(TensorBase):
         """The last two dimensions swapped."""
         return shapes.transpose_matrices(self)
 
+    mH = mT  # the conjugate transpose, of numbers that are all real
+
     def backward(
         self,
         gradient: Tensor | None = None,

@@ -125,7 +125,8 @@ def _svd_backward(grads: Grads, u: Tensor, s: Tensor, vh: Tensor) -> Tensor:
 @primitive(node="LinalgSvdBackward0", outputs=("u", "s", "vh"), differentiable=3, A=_svd_backward)
 def _svd(A: Tensor, full_matrices: bool) -> tuple[Tensor, ...]:
     failure = "linalg.svd: The algorithm failed to converge; look for non-finite values in the matrix"
-    backend.require(backend.namespace(A._device).isfinite(A._array), LinAlgError, failure)
+    if not backend.namespace(A._device).isfinite(A._array).all():
+        raise LinAlgError(failure)
     with routines(A, failure) as linalg:
         return tuple(wrap(factor, A._dtype) for factor in linalg.svd(A._array, full_matrices))
 

@@ -16,7 +16,7 @@ from minitorch.core import dtypes
 from minitorch.core import strides as layouts
 from minitorch.core.memory_formats import contiguous_format
 from minitorch.core.size import Dims, Size, as_ints, as_shape, replaced, wrap_dim, wrap_dims
-from minitorch.core.tensor_base import TensorBase, new_tensor
+from minitorch.core.tensor_base import TensorBase, is_tensor, new_tensor
 from minitorch.dispatch import composite
 from minitorch.ops import views
 
@@ -237,7 +237,7 @@ def tensor_split(
     cuts: Any = next((each for each in (indices_or_sections, sections) if each is not None), indices)
     if cuts is None:
         raise TypeError("tensor_split() needs a number of sections, or the indices to cut at")
-    if isinstance(cuts, TensorBase):
+    if is_tensor(cuts):
         if cuts.ndim > 1 or cuts.dtype is not dtypes.int64:
             raise RuntimeError("tensor_split expected a tensor of indices to be long, and 0-d or a vector")
         cuts = cuts.tolist()

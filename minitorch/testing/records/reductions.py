@@ -123,7 +123,8 @@ def _trapezoid(d: Draw) -> Call:
     y = d.tensor(d.shape(1, 3))
     dim = d.integer(0, y.ndim - 1) - d.choice(0, y.ndim)
     x = d.tensor(d.choice((y.shape[dim] + d.rarely(),), y.shape, y.shape[-2:]))
-    return call(y, **d.choice({}, {"dx": 0.5}, {"x": x}, {"x": x}), dim=dim)
+    spacing: dict[str, Any] = d.choice({}, {"dx": 0.5}, {"x": x}, {"x": x})
+    return call(y, **spacing, dim=dim)
 
 
 def _rising(d: Draw, shape: Shape) -> TensorSpec:

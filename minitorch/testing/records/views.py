@@ -165,7 +165,7 @@ RECORDS: list[Record] = [
     Op("unsqueeze", _unsqueeze),
     Op("transpose", _two_dims, also=("swapaxes", "swapdims")),
     Op("t", lambda d: call(d.tensor(d.shape(max_dims=2 + d.rarely())))),
-    Op("Tensor.T", lambda d: call(d.tensor()), also=("Tensor.mT",)),
+    Op("Tensor.T", lambda d: call(d.tensor()), also=("Tensor.mT", "Tensor.mH")),
     Op("permute", _permute),
     Op("Tensor.permute", lambda d: _unpacked(d, _permute(d))),
     Op("movedim", _movedim, also=("moveaxis",)),
