@@ -7,7 +7,7 @@ __all__ = ["MissingMethod", "describe_missing", "explain_attributes", "missing_a
 
 # What the part is called, what to do without it, and the names that lead to it.
 _PARTS = [
-    ("TorchScript", "Run the model as ordinary Python", "jit ScriptModule ScriptFunction"),
+    ("TorchScript", "Use jit.trace, or run the model as ordinary Python", "jit ScriptModule ScriptFunction"),
     ("Apple's MPS back end", "Use the device 'cpu' or 'cuda'", "mps"),
     ("accelerators other than CUDA", "Use the device 'cpu' or 'cuda'", "xpu mtia"),
     (

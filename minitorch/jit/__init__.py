@@ -1,10 +1,97 @@
-"""The two questions of `torch.jit` that ordinary code asks. minitorch has no TorchScript."""
+"""`torch.jit.trace`, on the parts of `minitorch.export`. There is no TorchScript, so no `jit.script`."""
 
-from typing import TYPE_CHECKING
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
 
 from minitorch.core.missing import explain_attributes
+from minitorch.core.state import state
+from minitorch.export import files
+from minitorch.export.capture import Capture
+from minitorch.export.program import ProgramModule
+from minitorch.export.recording import Call, Recorder, TracerWarning
+from minitorch.export.sizes import Dim, Irregular
 
-__all__ = ["is_scripting", "is_tracing"]
+__all__ = ["TracerWarning", "is_scripting", "is_tracing", "load", "save", "trace"]
+
+
+class TracedModule(ProgramModule):
+    """What `trace` and `load` give."""
+
+    @classmethod
+    def _of(cls, source: ProgramModule) -> TracedModule:
+        return cls(source._program, source._tensors(), source._unsaved, source.training)
+
+    def save(self, f: files.File, _extra_files: dict[str, Any] | None = None) -> None:
+        """The same as `jit.save`."""
+        files.write(self, f, _extra_files)
+
+
+def trace(
+    func: Callable[..., Any],
+    example_inputs: Any = None,
+    optimize: bool | None = None,
+    check_trace: bool = True,
+    check_inputs: Sequence[Any] | None = None,
+    check_tolerance: float = 1e-5,
+    strict: bool = True,
+    example_kwarg_inputs: dict[str, Any] | None = None,
+) -> TracedModule:
+    """Record what a module or function does with these inputs, as a module that shares its parameters.
+
+    The first two sizes of the inputs stay free if the model allows it, or else the first. Reading a tensor's
+    values in Python freezes them, with a warning. `optimize` and `strict` are ignored.
+    """
+    if (example_inputs is None) == (example_kwarg_inputs is None):
+        raise TypeError("trace() takes either example_inputs, such as (x,), or example_kwarg_inputs")
+
+    def as_call(inputs: Any) -> Call:
+        if example_kwarg_inputs is not None:
+            return Call.of(func, (), inputs)
+        return Call.of(func, tuple(inputs) if isinstance(inputs, tuple | list) else (inputs,), {})
+
+    capture = Capture(func, as_call(example_kwarg_inputs or example_inputs), lenient=True)
+    module = _most_flexible(capture)
+    for inputs in check_inputs or () if check_trace else ():
+        if not capture.agrees(module, as_call(inputs), check_tolerance):
+            message = "The traced function does not match the Python function for one of the check_inputs."
+            warnings.warn(message, TracerWarning, stacklevel=2)
+    return TracedModule._of(module)
+
+
+def _most_flexible(capture: Capture) -> ProgramModule:
+    """A size is taken to be shared by the inputs that have it in the same place as the first one."""
+    shapes = {name: tensor.shape for name, tensor in capture.call.tensors().items() if tensor.numel()}
+    first = next(filter(None, shapes.values()), ())
+    advice = "Trace it for this shape, or use export with dynamic_shapes."
+    for count in range(min(len(first), 2), 0, -1):
+        free = {
+            name: {axis: Dim(f"size{axis}") for axis, size in enumerate(shape[:count]) if size == first[axis]}
+            for name, shape in shapes.items()
+        }
+        try:
+            return capture.flexible(free, advice)
+        except Irregular as error:
+            reason = f"Its first size is fixed, since {error}. "
+    return capture.fixed(reason + advice if first else advice)
+
+
+def save(m: TracedModule, f: files.File, _extra_files: dict[str, Any] | None = None) -> None:
+    """Write a traced module to a path or a binary file."""
+    if not isinstance(m, ProgramModule):
+        raise TypeError(f"jit.save takes what jit.trace returns, not {type(m).__name__}")
+    files.write(m, f, _extra_files)
+
+
+def load(f: files.File, map_location: Any = None, _extra_files: dict[str, Any] | None = None) -> TracedModule:
+    """Read a saved program, onto the device `map_location` if there is one. No code in the file runs."""
+    module, extras = files.read(f, map_location)
+    for name in extras.keys() & (_extra_files or {}).keys():
+        assert _extra_files is not None
+        _extra_files[name] = extras[name].encode() if isinstance(extras[name], str) else extras[name]
+    return TracedModule._of(module)
 
 
 def is_scripting() -> bool:
@@ -13,8 +100,8 @@ def is_scripting() -> bool:
 
 
 def is_tracing() -> bool:
-    """Always False."""
-    return False
+    """Whether `trace` is running this code."""
+    return any(isinstance(mode, Recorder) and mode.lenient for mode in state.modes)
 
 
 if not TYPE_CHECKING:

@@ -126,8 +126,8 @@ class Archive:
     def _refuse_other_archives(self, pickles: int) -> None:
         if f"{self._folder}constants.pkl" in self._unread:
             raise RuntimeError(
-                "This is a TorchScript archive, which holds a program and needs torch.jit.load. "
-                "Open it in real torch and save its state_dict()."
+                "This is a TorchScript archive, which holds a program that only real torch can run. "
+                "Open it there with torch.jit.load and save its state_dict()."
             )
         if pickles != 1:
             self.check_the_rest()

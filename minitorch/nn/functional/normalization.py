@@ -210,7 +210,7 @@ def _norm_with_history(
 
     result, mean, var = standardize(native_batch_norm, input, weight, bias, sets, eps)
     if input.numel():
-        unbiased = var.detach() * (sets.size / (sets.size - 1))
+        unbiased = var.detach() * sets.size / (sets.size - 1)  # whole numbers, which export can follow
         for running, seen in (running_mean, mean.detach()), (running_var, unbiased):
             latest = seen.view(-1) if len(seen) == 1 else seen.mean(0).view(-1)
             # As in torch, batch norm's update does not count as a new version of the buffer.

@@ -1,0 +1,197 @@
+"""A trace that stands without its model, and a module that runs it. Like PyTorch's `fx.GraphModule`.
+
+Running is a loop over the nodes that hands each to the dispatcher, so autograd, views and in-place ops work
+as they did in the model.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from minitorch import Tensor
+from minitorch.compiler.graph import Buffer, Graph, Node, Value, mapped
+from minitorch.core.state import state, using
+from minitorch.core.tensor_base import check_bounds
+from minitorch.dispatch import _IN_PLACE, Args, Kwargs, dispatch
+from minitorch.export.checks import arguments_fit
+from minitorch.export.encoding import decode, find_op
+from minitorch.export.sizes import Dim, Formula, substituted
+from minitorch.nn import Module, Parameter
+from minitorch.ops.indexing import _sliced
+from minitorch.utils._pytree import tree_leaves, tree_map
+
+STATE = "self."  # how the names of parameters, buffers and constants begin
+
+
+class Program:
+    """A decoded trace. Its values have no layout, and their shapes may hold formulas."""
+
+    def __init__(self, encoded: dict[str, Any]) -> None:
+        self.encoded = encoded
+        self.dims = {name: Dim(name, min=low, max=high) for name, low, high in encoded["dims"]}
+        self.values: dict[str, Value] = {}
+        inputs = [self._define(*each) for each in encoded["inputs"]]
+        names = {value: name for name, value in self.values.items()}
+        self.arguments: Kwargs = dict(self._decode(encoded["arguments"]))
+        nodes = [self._node(each) for each in encoded["nodes"]]
+        self.returned = self._decode(encoded["outputs"])
+        outputs = [each for each in tree_leaves(self.returned) if isinstance(each, Value)]
+        self.graph = Graph(inputs, nodes, outputs, names)
+        self.state = {name.removeprefix(STATE): v for v, name in names.items() if name.startswith(STATE)}
+        self.last_use = {value: node for node in nodes for value in (*node.results, *node.operands)}
+        self.last_use = {value: node for value, node in self.last_use.items() if value not in outputs}
+        self.at = functools.lru_cache(maxsize=8)(self._at)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Program, (self.encoded,)
+
+    def _decode(self, data: Any) -> Any:
+        return decode(data, self.values.__getitem__)
+
+    def _define(self, name: str, dtype: Any, device: Any, shape: Any) -> Value:
+        if name not in self.values:  # an in-place op's result is already there
+            self.values[name] = Value(Buffer(*self._decode([dtype, device]), 0), self._decode(shape), (), 0)
+        return self.values[name]
+
+    def _node(self, data: dict[str, Any]) -> Node:
+        op = find_op(data["op"])
+        if op is None:
+            raise ValueError(f"{data['op']!r} is not an op that a program may hold")
+        args, kwargs = self._decode(data["args"]), dict(self._decode(data["kwargs"]))
+        op.signature.bind(*args, **kwargs)
+        results = tuple(self._define(*each) for each in data["results"])
+        if op.view or op.name in ("detach", "unsafe_view"):
+            for number, result in enumerate(results, len(self.values) - len(results)):
+                result.buffer, result.offset = args[0].buffer, number  # the offset only tells views apart
+        overwritten = () if kwargs.get("out") is None else (kwargs["out"],)
+        return Node(op, args, kwargs, results, overwritten, data["grad"])
+
+    def _at(self, **sizes: int) -> Program:
+        """The program for these sizes, with no formulas left."""
+        return Program(substituted(self.encoded, sizes)) if self.dims else self
+
+    def run(self, tensors: Mapping[str, Tensor], args: Args, kwargs: Kwargs) -> Any:
+        """Call it, with these parameters, buffers and constants."""
+        names, positional = list(self.arguments), self.encoded["positional"]
+        if len(args) > positional or sorted(kwargs) != sorted(names[len(args) :]):
+            raise TypeError(
+                f"This program takes the arguments {names}, the first {positional} also by position, as when "
+                f"it was traced. It got {len(args)} by position, and the keywords {list(kwargs)}."
+            )
+        given: dict[str, Tensor] = {}
+        sizes: dict[str, int] = {}
+        for name, argument in (dict(zip(names, args)) | kwargs).items():
+            self._match(name, self.arguments[name], argument, given, sizes)
+        for name, value in self.state.items():
+            self._match(STATE + name, value, tensors[name], given, sizes)
+        return self.at(**sizes)._replay(given)
+
+    def _match(
+        self, name: str, wanted: Any, got: Any, given: dict[str, Tensor], sizes: dict[str, int]
+    ) -> None:
+        """Check an argument against the one that was traced, and note its tensors and free sizes."""
+        if isinstance(wanted, Value) and isinstance(got, Tensor):
+            for size, actual in zip(wanted.shape, got.shape):
+                if isinstance(size, Formula) and self.dims[repr(size)].allows(actual):
+                    sizes.setdefault(repr(size), actual)
+            shape = tuple(sizes.get(repr(size), size) for size in wanted.shape)
+            if (got.dtype, got.shape) != (wanted.dtype, shape):
+                notes = [str(list(wanted.shape)), *(f"where {dim}" for dim in self.dims.values())]
+                notes += [f"and {dim} is {size} in this call" for dim, size in sizes.items()]
+                raise RuntimeError(
+                    f"Expected {name!r} to be {wanted.dtype} of shape {', '.join(notes)}, "
+                    f"but got {got.dtype} of shape {list(got.shape)}. {self.encoded['advice']}"
+                )
+            given[self.graph.input_names[wanted]] = got
+        elif isinstance(wanted, dict) and isinstance(got, dict) and wanted.keys() == got.keys():
+            for key in wanted:
+                self._match(f"{name}[{key!r}]", wanted[key], got[key], given, sizes)
+        elif isinstance(wanted, tuple | list) and isinstance(got, tuple | list) and len(wanted) == len(got):
+            for position, pair in enumerate(zip(wanted, got)):
+                self._match(f"{name}[{position}]", pair[0], pair[1], given, sizes)
+        elif type(wanted) is not type(got) or wanted != got:
+            raise RuntimeError(
+                f"Expected {name!r} to be {_brief(wanted)}, but got {_brief(got)}. Only the values of "
+                "tensors can change after tracing."
+            )
+
+    def _replay(self, given: dict[str, Tensor]) -> Any:
+        # The arguments were contiguous when traced, and the program's views count on that.
+        ready = {name: each if name.startswith(STATE) else each.contiguous() for name, each in given.items()}
+        live = {self.values[name]: tensor for name, tensor in ready.items()}
+        for node in self.graph.nodes:
+            with using(grad_enabled=state.grad_enabled and node.grad_enabled):
+                results = _call(node, *mapped(live.__getitem__, Value, (node.args, node.kwargs)))
+            for value, result in zip(node.results, results, strict=True):
+                check_bounds(result._storage, result._dtype, result._geometry)
+                if result._shape != value.shape and node is not self.graph.nodes[-1]:  # later ops count on it
+                    raise RuntimeError(
+                        f"This program was not made for these inputs: {node.op.name} gave the shape "
+                        f"{list(result.shape)}, not {list(value.shape)}. Trace the model with them."
+                    )
+                live[value] = result
+            for value in (*node.operands, *node.results):
+                if self.last_use.get(value) is node:
+                    live.pop(value, None)
+        written = {value.buffer for node in self.graph.nodes for value in node.overwritten}
+        for name, tensor in given.items():
+            if ready[name] is not tensor and self.values[name].buffer in written:
+                tensor.copy_(ready[name])
+        return tree_map(lambda each: live[each] if isinstance(each, Value) else each, self.returned)
+
+
+def _brief(tree: Any) -> str:
+    return repr(tree_map(lambda each: "Tensor" if isinstance(each, Value | Tensor) else each, tree))[:200]
+
+
+def _call(node: Node, args: Args, kwargs: Kwargs) -> tuple[Tensor, ...]:
+    op = node.op
+    if not arguments_fit(op.name, dict(zip(op.signature.parameters, args)) | kwargs):
+        raise RuntimeError(f"The program is corrupted: the arguments of {op.name} do not fit its tensors.")
+    if op.name == "slice":  # its bounds are as the model wrote them, and are clipped now
+        return (_sliced(args[0], args[1], slice(*args[2:])),)
+    if node.overwritten and node.overwritten[0] is node.args[0]:
+        kwargs["out"] = _IN_PLACE
+    result = dispatch(op, args, kwargs)
+    return result if isinstance(result, tuple) else () if result is None else (result,)
+
+
+class ProgramModule(Module):
+    """Runs a program. It holds the model's parameters and buffers under their names, and none of its code."""
+
+    def __init__(
+        self, program: Program, tensors: Mapping[str, Tensor], unsaved: Collection[str], training: bool
+    ) -> None:
+        super().__init__()
+        self._program, self._tensor_names, self._unsaved = program, list(tensors), list(unsaved)
+        for name, tensor in tensors.items():
+            owner, last = self._owner(name)
+            if isinstance(tensor, Parameter):
+                owner._parameters[last] = tensor
+            else:
+                owner._buffers[last] = tensor
+                owner._non_persistent_buffers_set |= {last} if name in unsaved else set()
+        Module.train(self, training)
+
+    def _owner(self, name: str) -> tuple[Module, str]:
+        *path, last = name.split(".")
+        owner: Any = self
+        for part in path:
+            owner = (
+                owner._modules[part] if part in owner._modules else owner._modules.setdefault(part, Module())
+            )
+        return owner, last
+
+    def _tensors(self) -> dict[str, Any]:
+        places = zip(self._tensor_names, map(self._owner, self._tensor_names))
+        return {name: own._parameters.get(last, own._buffers.get(last)) for name, (own, last) in places}
+
+    @property
+    def graph(self) -> Graph:
+        """The ops that it runs. Print it."""
+        return self._program.graph
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        return self._program.run(self._tensors(), args, kwargs)

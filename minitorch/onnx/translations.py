@@ -1,0 +1,363 @@
+"""Each primitive in ONNX's operators, like PyTorch's `torchlib`.
+
+A translation takes the primitive's arguments in order, with terms for tensors. Whatever it returns is cast to
+the dtype that the trace recorded.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+import minitorch
+from minitorch.export.sizes import Formula
+from minitorch.nn.functional._spatial import table
+from minitorch.nn.functional._windows import Window, spans
+from minitorch.nn.functional.pooling import SlidingAxis
+from minitorch.onnx.builder import Term, int64
+
+Table: TypeAlias = dict[str, Callable[..., Any]]
+END = 2**63 - 1
+
+
+class Untranslatable(Exception):
+    """This use of an op has no translation. The message says which use."""
+
+
+def _direct(kind: str) -> Callable[..., Term]:
+    return lambda x, *others: x.op(kind, *map(x.like, others))
+
+
+def _logical(kind: str) -> Callable[..., Term]:
+    return lambda x, *others: _direct(kind)(x.to(minitorch.bool), *others)
+
+
+def _bitwise(kind: str) -> Callable[..., Term]:
+    def translate(x: Term, *others: Any) -> Term:
+        if x.dtype is not minitorch.bool and x.builder.opset < 18:
+            raise Untranslatable("on integers, below opset 18")
+        return _direct(kind if x.dtype is minitorch.bool else f"Bitwise{kind}")(x, *others)
+
+    return translate
+
+
+def _clamp(x: Term, low: Any, high: Any) -> Term:
+    x = x if low is None else x.op("Max", x.like(low))
+    return x if high is None else x.op("Min", x.like(high))
+
+
+def _remainder(x: Term, y: Any) -> Term:
+    if not x.dtype.is_floating_point:
+        return x.op("Mod", x.like(y))
+    rest = x.op("Mod", x.like(y), fmod=1)
+    return (rest + y).where(rest * x.like(y).op("Sign") < 0, rest)
+
+
+def _rounded_divide(x: Term, y: Any, mode: str) -> Term:
+    if mode == "floor":
+        whole = (x - _remainder(x, y)) / y
+        return whole.op("Round") if x.dtype.is_floating_point else whole
+    return _trunc(x / y)
+
+
+def _trunc(x: Term) -> Term:
+    return x.op("Ceil").where(x < 0, x.op("Floor")) if x.dtype.is_floating_point else x
+
+
+def _softplus(x: Term, beta: float = 1, threshold: float = 20) -> Term:
+    return x.where(x * beta > threshold, (x * beta).op("Softplus") / beta)
+
+
+def _hardsigmoid(x: Term) -> Term:
+    return _clamp(x + 3, 0, 6) / 6
+
+
+def _round(x: Term, decimals: int) -> Term:
+    return (x * 10.0**decimals).op("Round") / 10.0**decimals if decimals else x.op("Round")
+
+
+# The first argument, and the other tensors, arrive in the dtype of the result.
+ARITHMETIC: Table = {
+    **{
+        name: _direct(name.title())
+        for name in "abs acos asin atan ceil cos cosh erf exp floor log neg reciprocal relu sigmoid sign "
+        "sin sinh sqrt tan tanh mul pow".split()
+    },
+    "add": lambda x, y, alpha: x + x.like(y) * alpha,
+    "sub": lambda x, y, alpha: x - x.like(y) * alpha,
+    "rsub": lambda x, y, alpha: x.like(y) - x * alpha,
+    "true_divide": _direct("Div"),
+    "rounded_divide": _rounded_divide,
+    "remainder": _remainder,
+    "fmod": lambda x, y: x.op("Mod", x.like(y), fmod=1),
+    "pow_by_number": lambda x, n: x * x if n == 2 else x.op("Pow", n),
+    "addcmul": lambda x, a, b, value: x + a * b * value,
+    "addcdiv": lambda x, a, b, value: x + a / b * value,
+    "lerp": lambda x, end, weight: x + (end - x) * weight,
+    "maximum": _direct("Max"),
+    "minimum": _direct("Min"),
+    "clamp": _clamp,
+    "rsqrt": lambda x: x.op("Sqrt").op("Reciprocal"),
+    "log2": lambda x: x.op("Log") / math.log(2),
+    "log10": lambda x: x.op("Log") / math.log(10),
+    "log1p": lambda x: (x + 1).op("Log"),
+    "expm1": lambda x: x.op("Exp") - 1,
+    "round": _round,
+    "trunc": _trunc,
+    "elu": lambda x, alpha, scale, rate: x.where(x > 0, ((x * rate).op("Exp") - 1) * alpha) * scale,
+    "hardsigmoid": _hardsigmoid,
+    "hardswish": lambda x: x * _hardsigmoid(x),
+    "hardtanh": _clamp,
+    "leaky_relu": lambda x, slope: x.op("LeakyRelu", alpha=float(slope)),
+    "log_sigmoid": lambda x: -_softplus(-x),
+    "mish": lambda x: x * _softplus(x).op("Tanh"),
+    "prelu_kernel": lambda x, slope: x.where(x > 0, x * slope),
+    "silu": lambda x: x * x.op("Sigmoid"),
+    "softplus": _softplus,
+    "threshold": lambda x, threshold, value: x.where(x > threshold, value),
+    "scale_and_shift": lambda x, scale, shift, sets: x * scale + shift,
+    **dict.fromkeys(["mm", "bmm", "mv", "dot"], _direct("MatMul")),
+    "addmm": lambda x, a, b, beta, alpha: a.op(
+        "Gemm", b, x if beta else None, alpha=alpha * 1.0, beta=beta * 1.0
+    ),
+    "baddbmm": lambda x, a, b, beta, alpha: a.op("MatMul", b) * alpha + (x * beta if beta else 0),
+    "sum": lambda x, dims, keepdim, dtype: x.reduce("Sum", dims, keepdim),
+    "mean": lambda x, dims, keepdim, dtype: x.reduce("Mean", dims, keepdim),
+    "prod": lambda x, dims, keepdim, dtype: x.reduce("Prod", dims, keepdim),
+    "logsumexp": lambda x, dims, keepdim: x.reduce("LogSumExp", dims, keepdim),
+    "extreme_value": lambda x, method, dims, keepdim: x.reduce(method.title(), dims, keepdim),
+    "cumsum": lambda x, dim, dtype: x.op("CumSum", x.builder.term(dim, int64)),
+}
+
+# Both arguments arrive in the dtype that they promote to.
+COMPARISONS: Table = {
+    "eq": _direct("Equal"),
+    "ne": lambda x, y: _direct("Equal")(x, y).op("Not"),
+    "lt": _direct("Less"),
+    "le": _direct("LessOrEqual"),
+    "gt": _direct("Greater"),
+    "ge": _direct("GreaterOrEqual"),
+}
+
+
+def _select(x: Term, dim: int, index: Any) -> Term:
+    return x.op("Gather", x.builder.term(index, int64), axis=dim)
+
+
+def _slice(x: Term, dim: int, start: Any, end: Any, step: Any = 1) -> Term:
+    return x.op("Slice", [start or 0], [END if end is None else end], [dim], [step])
+
+
+def _split(x: Term, sizes: Sequence[Any], dim: int) -> list[Term]:
+    names = x.builder.node("Split", [x, x.builder.ints(sizes)], len(sizes), axis=dim)
+    return [Term(x.builder, name, x.dtype) for name in names]
+
+
+def _permute(x: Term, dims: Sequence[int]) -> Term:
+    return x.op("Transpose", perm=[dim % len(dims) for dim in dims]) if len(dims) > 1 else x
+
+
+def _transpose(x: Term, dim0: int, dim1: int) -> Term:
+    order = list(range(len(x.shape) or 1))
+    order[dim0], order[dim1] = order[dim1], order[dim0]
+    return _permute(x, order)
+
+
+def _range(like: Term, count: Any) -> Term:
+    return like.builder.term(0, int64).op("Range", count, 1)
+
+
+def _triangle(x: Term, diagonal: Any, kept: str) -> Term:
+    rows, columns = (_range(x, size) for size in x.shape[-2:])
+    return _choose(columns.op(kept, rows.op("Unsqueeze", [1]) + diagonal), x, 0)
+
+
+def _choose(condition: Term, x: Term, otherwise: Any) -> Term:
+    """Runtimes have no `Where` for bools."""
+    return (x.to(minitorch.int32) if x.dtype is minitorch.bool else x).where(condition, otherwise)
+
+
+def _softmax(kind: str, x: Term, dims: Sequence[int]) -> Term:
+    if len(dims) != 1 or not x.shape:
+        raise Untranslatable("of a scalar")
+    return x.op(kind, axis=dims[0])
+
+
+def _variance(x: Term, dims: Sequence[int], keepdim: bool, correction: float) -> Term:
+    deviation = x - x.reduce("Mean", dims)
+    count = functools.reduce(Term.__mul__, (x.shape[dim] for dim in dims), x.like(1))
+    return (deviation * deviation).reduce("Sum", dims, keepdim) / (count - correction)
+
+
+def _norm(x: Term, order: float, dims: Sequence[int], keepdim: bool) -> Term:
+    if order == 0:
+        raise Untranslatable("of order 0")
+    if math.isinf(order):
+        return x.op("Abs").reduce("Max" if order > 0 else "Min", dims, keepdim)
+    return x.op("Abs").op("Pow", order).reduce("Sum", dims, keepdim).op("Pow", 1 / order)
+
+
+def _all_or_any(x: Term, method: str, dim: Any, keepdim: bool) -> Term:
+    dims = range(len(x.shape)) if dim is None else [dim] if isinstance(dim, int) else dim
+    return x.to(minitorch.bool).to(minitorch.int32).reduce("Min" if method == "all" else "Max", dims, keepdim)
+
+
+def _extreme_index(x: Term, method: str, dim: int | None, keepdim: bool) -> Term:
+    x = x.reshape([-1]) if dim is None else x
+    return x.op(f"Arg{method.title()}", to=int64, axis=dim or 0, keepdims=int(keepdim))
+
+
+def _topk(x: Term, k: Any, dim: int, largest: bool) -> list[Term]:
+    names = x.builder.node("TopK", [x, x.builder.ints([k])], 2, axis=dim, largest=int(largest))
+    return [Term(x.builder, names[0], x.dtype), Term(x.builder, names[1], int64)]
+
+
+def _index(x: Term, indices: Sequence[Term | None]) -> Term:
+    dims = [dim for dim, index in enumerate(indices) if index is not None]
+    given = [index.to(int64) for index in indices if index is not None]
+    if len(dims) == 1:
+        return x.op("Gather", given[0], axis=dims[0])
+    if len(dims) != len(indices):
+        raise Untranslatable("with several index tensors after a slice")
+    zeros = functools.reduce(Term.__add__, given) * 0  # in the shape that they broadcast to
+    first, *rest = ((index + zeros).op("Unsqueeze", [-1]) for index in given)
+    return x.op("GatherND", first.op("Concat", *rest, axis=-1))
+
+
+def _concatenate(parts: Sequence[Term], dim: int) -> Term:
+    dtype = functools.reduce(minitorch.promote_types, (each.dtype for each in parts))
+    first, *rest = [each.to(dtype) for each in parts if each.shape != (0,)] or parts
+    return first.op("Concat", *rest, axis=dim)
+
+
+def _pad(x: Term, pad: Sequence[Any], value: float) -> Term:
+    untouched = [0] * (len(x.shape) - len(pad) // 2)
+    return x.op("Pad", [*untouched, *pad[-2::-2], *untouched, *pad[::-2]], value)
+
+
+def _fixed(*sizes: Any) -> None:
+    if any(isinstance(size, Formula) for size in sizes):
+        raise Untranslatable("along a free size")
+
+
+def _convolution(x: Term, weight: Term, bias: Term | None, window: Window, groups: int) -> Term:
+    # Only padding="same" with an even kernel pads the far end more.
+    axes = zip(
+        window.size, window.positions, window.stride, window.padding, spans(window.kernel, window.dilation)
+    )
+    ends = [reach - 1 - pad if (size, step) == (count, 1) else pad for size, count, step, pad, reach in axes]
+    settings = {"strides": window.stride, "dilations": window.dilation, "pads": [*window.padding, *ends]}
+    return x.op("Conv", weight, bias, group=groups, **settings)
+
+
+def _convolution_transpose(x: Term, weight: Term, bias: Term | None, window: Window, groups: int) -> Term:
+    _fixed(*window.size)
+    axes = zip(
+        window.size, window.positions, window.stride, window.padding, spans(window.kernel, window.dilation)
+    )
+    extra = [size - (count - 1) * step - reach + 2 * pad for size, count, step, pad, reach in axes]
+    settings = {"strides": window.stride, "dilations": window.dilation, "pads": window.padding * 2}
+    return x.op("ConvTranspose", weight, bias, group=groups, output_padding=extra, **settings)
+
+
+def _by_tables(x: Term, axes: Sequence[Any], kind: str = "Sum") -> Term:
+    """Pooling, resizing and padding as minitorch defines them: gather each output's taps, and reduce them."""
+    _fixed(*(axis.size for axis in axes))
+    rank = len(x.shape)
+    for dim, axis in enumerate(axes, rank - len(axes)):
+        taps, after = table(axis), rank - 1 - dim
+        if taps.only_copies:
+            x = x.op("Gather", x.builder.term(taps.sources, int64), axis=dim)
+            continue
+        tap = taps.starts[:-1, None] + np.arange(taps.counts.max())
+        places = np.minimum(
+            tap, taps.starts[1:, None] - 1
+        )  # a short row repeats its last tap, with no weight
+        weights = (taps.weights[places] * (tap == places)).reshape(*tap.shape, *[1] * after)
+        x = x.op("Gather", x.builder.term(taps.sources[places], int64), axis=dim)
+        x = (x * x.like(weights) if kind == "Sum" else x).reduce(kind, [dim + 1], keepdim=False)
+    return x
+
+
+def _pool(kind: str, x: Term, axes: Sequence[Any]) -> Term:
+    usual = all(isinstance(a, SlidingAxis) and not a.ceil_mode and a.divisor is None for a in axes)
+    if not usual or len(x.shape) != len(axes) + 2:
+        return _by_tables(x, axes, kind)
+    settings = {"kernel_shape": [a.kernel for a in axes], "strides": [a.stride for a in axes]}
+    settings["pads"] = [a.padding for a in axes] * 2
+    if kind == "Max":
+        return x.op("MaxPool", dilations=[a.dilation for a in axes], **settings)
+    return x.op("AveragePool", count_include_pad=int(axes[-1].count_include_pad), **settings)
+
+
+AS_THEY_ARE: Table = {
+    **dict.fromkeys(["clone", "to_copy", "detach", "whole", "deliver"], lambda x, *rest: x),
+    **{f"logical_{kind.lower()}": _logical(kind) for kind in ("And", "Or", "Xor", "Not")},
+    **{f"bitwise_{kind.lower()}": _bitwise(kind) for kind in ("And", "Or", "Xor", "Not")},
+    "isnan": lambda x: x.to(minitorch.float64).op("IsNaN"),
+    "isinf": lambda x: x.op("Abs").to(minitorch.float64).op("Equal", math.inf),
+    "masked_fill": lambda x, mask, value: _choose(mask, x.like(value), x),
+    "permute": _permute,
+    "transpose": _transpose,
+    "t": lambda x: _transpose(x, 0, -1),
+    "unsqueeze": lambda x, dim: x.op("Unsqueeze", [dim]),
+    "select": _select,
+    "slice": _slice,
+    "split": _split,
+    "unbind": lambda x, dim: [_select(x, dim, index) for index in range(x.shape[dim])],
+    "flip": lambda x, dims: x.op("Slice", [-1] * len(dims), [-END] * len(dims), dims, [-1] * len(dims)),
+    "repeat": lambda x, counts: x.reshape([1] * (len(counts) - len(x.shape)) + [*x.shape]).op("Tile", counts),
+    "cat": _concatenate,
+    "stack": lambda parts, dim: _concatenate([each.op("Unsqueeze", [dim]) for each in parts], dim),
+    "tril": lambda x, diagonal: _triangle(x, diagonal, "LessOrEqual"),
+    "triu": lambda x, diagonal: _triangle(x, diagonal, "GreaterOrEqual"),
+    "index": _index,
+    "gather": lambda x, dim, index, sparse: x.op("GatherElements", index, axis=dim),
+    "index_select": lambda x, dim, index: x.op("Gather", index.reshape([-1]), axis=dim),
+    "embedding": lambda weight, indices, *rest: weight.op("Gather", indices),
+    "softmax": functools.partial(_softmax, "Softmax"),
+    "log_softmax": functools.partial(_softmax, "LogSoftmax"),
+    "var": _variance,
+    "std": lambda *arguments: _variance(*arguments).op("Sqrt"),
+    "vector_norm": _norm,
+    "extreme_pair": lambda x, method, dim, keepdim: [
+        x.reduce(method.title(), [dim], keepdim),
+        _extreme_index(x, method, dim, keepdim),
+    ],
+    "logical_reduce": _all_or_any,
+    "topk": _topk,
+    "sort": lambda x, dim, descending: _topk(x, x.shape[dim], dim, descending),
+    "constant_pad_nd": _pad,
+    "convolution": _convolution,
+    "convolution_transpose": _convolution_transpose,
+}
+
+# An extra first argument tells the result's dtype and shape.
+SHAPED: Table = {
+    **dict.fromkeys(["view", "unsafe_view", "squeeze"], lambda result, x, _: x.reshape(result.shape)),
+    "expand": lambda result, x, _: x.op("Expand", result.shape),
+    "copy": lambda result, x, source, *rest: result.like(source).op("Expand", result.shape),
+    "fill": lambda result, x, value: result.like(value).op("Expand", result.shape),
+    "full": lambda result, shape, strides, value, *rest: result.like(value or 0).op("Expand", shape),
+    "where": lambda result, condition, x, y: _choose(condition, result.like(x), y),
+    "arg_extreme": lambda result, *arguments: _extreme_index(*arguments).reshape(result.shape),
+    "one_hot": lambda result, x, _: x.op("Unsqueeze", [-1]).op("Equal", _range(x, result.shape[-1])),
+    "arange": lambda result, start, step, count, *rest: (
+        _range(result, count).to(minitorch.float64 if result.dtype.is_floating_point else int64) * step
+        + start
+    ),
+    "pixel_shuffle": lambda result, x, factor: (
+        x.reshape([-1, *x.shape[-3:]]).op("DepthToSpace", blocksize=factor, mode="CRD").reshape(result.shape)
+    ),
+}
+
+
+def translation_by_axes(name: str) -> Callable[..., Any]:
+    """The translation of an op whose settings are `axes`. A maximum's indices have none."""
+    if "max_pool" in name:
+        return lambda x, axes: [_pool("Max", x, axes), None]
+    return functools.partial(_pool, "Sum")
