@@ -41,7 +41,8 @@ class Recording:
                     node.in_use = False
         if has_aux and not (isinstance(returned, tuple) and len(returned) == 2):
             raise RuntimeError(f"{name}: with has_aux=True the function should return a tuple (output, aux)")
-        self.output, self.aux = returned if has_aux else (returned, None)
+        self.output: PyTree = returned[0] if has_aux else returned
+        self.aux: PyTree = returned[1] if has_aux else None
         self.outputs, self.output_spec = tree_flatten(self.output)
         for output in self.outputs:
             if not isinstance(output, Tensor):

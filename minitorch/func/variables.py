@@ -26,7 +26,7 @@ class Argument(Node):
         self.leaf = tensor if leaf else None
         tensor.requires_grad_()
         if leaf:
-            tensor._accumulator = weakref.ref(self)
+            tensor._accumulator = weakref.ref(self)  # type: ignore[arg-type]  # it stands in for one
         else:
             tensor._grad_fn = self
 
