@@ -72,7 +72,7 @@ def explain_import_error(error: ImportError) -> str | None:
     if wanted := re.match(r"cannot import name '(\w+)' from '(minitorch[\w.]*)'", str(error)):
         return why_missing(f"{wanted[2]}.{wanted[1]}")  # Python has dropped our AttributeError's message
     package = (error.name or "").partition(".")[0]
-    if isinstance(error, ModuleNotFoundError) and package == "torch":
+    if isinstance(error, ModuleNotFoundError) and package in ("torch", "torchvision"):
         return why_missing(str(error.name))
     if isinstance(error, ModuleNotFoundError) and package in _COMPILED_AGAINST_TORCH:
         return f"Installing it will not help: {_needs_real_torch(package)}"
