@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import cached_property
 from numbers import Number
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import minitorch
 from minitorch import Tensor
@@ -20,9 +20,11 @@ T = TypeVar("T")
 class lazy_property(cached_property[T]):
     """A value computed on first use, with gradients: that use may well be a `sample()` under `no_grad`."""
 
-    def __get__(self, instance: Any, owner: type | None = None) -> Any:
-        with minitorch.enable_grad():
-            return super().__get__(instance, owner)
+    if not TYPE_CHECKING:  # type checkers keep the precise signatures of cached_property
+
+        def __get__(self, instance: Any, owner: type | None = None) -> Any:
+            with minitorch.enable_grad():
+                return super().__get__(instance, owner)
 
 
 def broadcast_all(*values: Tensor | float) -> tuple[Tensor, ...]:
