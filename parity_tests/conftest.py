@@ -58,6 +58,14 @@ def pytest_collection_modifyitems(config, items):
     items[:] = filter(wanted, items)
 
 
+@pytest.fixture(scope="session", autouse=True)
+def kernel_cache(tmp_path_factory):
+    """What `compile` builds for the tests stays out of the user's cache."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("MINITORCH_CACHE_DIR", str(tmp_path_factory.mktemp("kernels")))
+        yield
+
+
 @pytest.fixture(scope="session", params=["cpu", "cuda"])
 def device(request):
     """Where minitorch runs."""

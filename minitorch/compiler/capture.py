@@ -60,6 +60,11 @@ class Trace:
     offsets: list[int] | None  # where the inputs must start in their storages, if that matters
 
 
+def _edge_of(tensor: Tensor) -> Edge:
+    with using(modes=()):  # finding a view's edge may take an op, which is not the function's
+        return gradient_edge(tensor) if tensor._requires_grad and not state.inference else NO_EDGE
+
+
 class Capture:
     """Makes a call, `(function, kwargs, *args)`. Afterwards there is a `trace`, or else a `reason` why not."""
 
@@ -112,21 +117,20 @@ class Capture:
     def _add_input(self, position: int, tensor: Tensor) -> None:
         if tensor.requires_grad != tensor._requires_grad:
             self.give_up(f"{self.snapshot.guards.paths[position]} is a view that autograd did not record")
-        with using(modes=()):
-            edge = gradient_edge(tensor) if tensor._requires_grad and not state.inference else NO_EDGE
+        edge = _edge_of(tensor)
         place = tensor._storage, tensor._offset
         value = self.tracer.add_input(tensor)
         self.inputs.append(Input(position, tensor, value, edge, place, tensor._counter.value))
 
     def _refuse_side_effects(self) -> None:
-        if (changed := self.snapshot.change()) is not None:
-            self.give_up(f"it changes {changed}, and a graph holds only what happens to tensors")
         for each in self.inputs:
             tensor, path = each.tensor, self.snapshot.guards.paths[each.position]
             if each.place != (tensor._storage, tensor._offset):
                 self.give_up(f"it points {path} at other memory")
-            if each.edge is not NO_EDGE and each.edge != gradient_edge(tensor):
+            if each.edge != _edge_of(tensor):
                 self.give_up(f"it overwrites {path} in a way that autograd records")
+        if (changed := self.snapshot.change()) is not None:
+            self.give_up(f"it changes {changed}, and a graph holds only what happens to tensors")
 
     def _finish(self, result: Any) -> None:
         inputs = {each.value: each.tensor for each in self.inputs}

@@ -13,6 +13,7 @@ from __future__ import annotations
 import collections
 import enum
 import functools
+import itertools
 import operator
 import re
 import types
@@ -24,6 +25,7 @@ import numpy as np
 from minitorch import Tensor
 from minitorch.compiler.guards import Guard, Guards
 from minitorch.compiler.trust import is_library, is_native, is_pure
+from minitorch.nn.parameter import is_lazy
 
 ABSENT = type("Absent", (), {})()  # what fetching a missing name gives
 CONSTANTS = (type(None), int, float, complex, str, bytes, range, type(...), np.generic)
@@ -32,6 +34,8 @@ _MOST_GUARDS = 100_000
 _LARGEST_ARRAY = 1 << 16  # bytes
 _REGISTRIES = ("_modules", "_parameters", "_buffers")  # a Module's `__getattr__` looks in these
 _UNCHANGING = (enum.Enum, re.Pattern, np.dtype, types.GenericAlias, types.UnionType, type(ABSENT))
+# What a class has for each slot or field. The values are guarded in the instances.
+_FIELDS = (types.MemberDescriptorType, types.GetSetDescriptorType, type(vars(Guard)["key"]))
 _SEQUENCES = (list, tuple, collections.deque)
 _PARTS: dict[type, tuple[str, ...]] = {  # types written in C that only hold other objects
     types.MethodType: ("__self__", "__func__"),
@@ -94,11 +98,11 @@ class Snapshot:
         self.on_tensor, self.give_up = on_tensor, give_up
         self.guards = Guards()
         self.found: list[Any] = [call]
-        self.names = {"forward", *_REGISTRIES}
+        self.names = set(itertools.product(["forward", *_REGISTRIES], [False, True]))
         self.every_name = False
         self.functions: set[types.CodeType] = set()  # those whose closures are guarded
         self._first_found: dict[int, int] = {}
-        self._unread: dict[str, list[int]] = {}  # the objects that have an attribute of each name
+        self._unread: dict[tuple[str, bool], list[int]] = {}  # the objects that have an attribute of each name
         self._roots: set[object] = set()
         self._pending: collections.deque[tuple[int, Callable[[Any, Any], Any], Any, str]] = (
             collections.deque()
@@ -115,13 +119,20 @@ class Snapshot:
             self._roots.add((id(scope), name))
             self.guard(_entry, (scope, name), name)
 
-    def add_names(self, names: Iterable[str]) -> None:
-        """From now on, guard the attributes that have these names."""
-        for name in names:
-            self.names.add(name)
-            for owner in self._unread.pop(name, ()):
-                self._attribute(owner, name)
+    def add_names(self, names: Iterable[str], in_library: bool = True) -> None:
+        """From now on, guard the attributes of these names: `in_library`, on our modules and classes too."""
+        for key in itertools.product(names, {False, in_library}):
+            self.names.add(key)
+            for owner in self._unread.pop(key, ()):
+                self._attribute(owner, key[0])
         self._catch_up()
+
+    def use_every_name(self) -> None:
+        """After `getattr(x, name)` and its like, any attribute may have been read."""
+        self.every_name = True
+        for name, in_library in list(self._unread):
+            for owner in () if in_library else self._unread.pop((name, False)):
+                self._attribute(owner, name)
 
     def change(self) -> str | None:
         """After the call, the name of something that it has changed, if there is any."""
@@ -140,7 +151,7 @@ class Snapshot:
             self.guards.paths.append(path)
             summarize = self._explore(value, index)
             self.guards.guards.append(Guard(parent, fetch, key, type(value), summarize, summarize(value)))
-            if isinstance(value, Tensor) and self._first_found.get(id(value)) == index:
+            if isinstance(value, Tensor) and not is_lazy(value) and self._first_found.get(id(value)) == index:
                 self.on_tensor(index, value)
 
     def _explore(self, value: Any, index: int) -> Callable[[Any], Any]:
@@ -180,6 +191,9 @@ class Snapshot:
 
     def _explore_object(self, value: Any, index: int) -> Callable[[Any], Any]:
         path, summary = self.guards.paths[index], None
+        if is_lazy(value):
+            self.give_up(f"{path} is lazy, and gets its shape only in this call")
+            return type
         if isinstance(value, Tensor):
             if type(value)._ops_keep_class or value._storage._has_shrunk:
                 self.give_up(f"{path} is a subclass of Tensor, or its storage has shrunk")
@@ -242,30 +256,17 @@ class Snapshot:
                 self._pending.append((0, _given, cls, cls.__name__))
 
     def _attributes(self, index: int) -> None:
-        owner = self.found[index]
-        for name, value in vars(owner).items():
-            if isinstance(value, (types.MemberDescriptorType, types.GetSetDescriptorType)):
-                continue  # `_slots` has those
-            if name == "_abc_impl" or (is_library(owner) and _is_foreign(value)):
+        in_library = is_library(self.found[index])
+        for name, value in vars(self.found[index]).items():
+            if name == "_abc_impl" or isinstance(value, _FIELDS) or (in_library and _is_foreign(value)):
                 continue
-            if not name.startswith("__"):
-                wanted = name in self.names or (self.every_name and not is_library(owner))
-            else:  # operators call their methods by no name
-                is_method = isinstance(value, types.FunctionType) and not name.startswith("__annotate")
-                wanted = is_method and not is_library(owner)
-            if wanted:
+            if name.startswith("__"):  # operators call their methods by no name
+                if isinstance(value, types.FunctionType) and not (in_library or "annotate" in name):
+                    self._attribute(index, name)
+            elif (name, in_library) in self.names or (self.every_name and not in_library):
                 self._attribute(index, name)
-            elif not name.startswith("__"):
-                self._unread.setdefault(name, []).append(index)
+            else:
+                self._unread.setdefault((name, in_library), []).append(index)
 
     def _attribute(self, index: int, name: str) -> None:
         self._pending.append((index, _own_attribute, name, f"{self.guards.paths[index]}.{name}"))
-
-    def use_every_name(self) -> None:
-        """After `getattr(x, name)` and its like, any attribute may have been read."""
-        self.every_name = True
-        for name, owners in self._unread.items():
-            for owner in owners:
-                if not is_library(self.found[owner]):
-                    self._attribute(owner, name)
-            owners[:] = [owner for owner in owners if is_library(self.found[owner])]

@@ -11,6 +11,7 @@ from collections.abc import Callable
 
 from minitorch import Tensor
 from minitorch.compiler.graph import Buffer, Node, Value, mapped
+from minitorch.core.dtypes import bool_, uint8
 from minitorch.core.state import state
 from minitorch.core.storage import UntypedStorage
 from minitorch.dispatch import Args, Kwargs, Mode, Primitive
@@ -18,11 +19,14 @@ from minitorch.tape.variable import detach
 
 DETACH = Primitive(detach)  # `detach()` and `.data` do not pass the dispatcher, but a graph must show them
 
-_DATA_DEPENDENT = {
-    "read": "it reads a tensor's values in Python, as `.item()` and `if x > 0` do",
-    "nonzero": "a result's shape depends on a tensor's values, as in `nonzero()` and `x[mask]`",
-    "unique_rows": "a result's shape depends on a tensor's values, as in `unique()`",
-}
+
+def _dependence_on_data(op: Primitive, args: Args) -> str | None:
+    if op.name == "read":
+        return "it reads a tensor's values in Python, as `.item()` and `if x > 0` do"
+    by_mask = op.name == "index" and any(each is not None and each._dtype in (bool_, uint8) for each in args[1])
+    if by_mask or op.name in ("nonzero", "unique_rows"):
+        return "a result's shape depends on a tensor's values, as in `x[mask]`, `nonzero()` and `unique()`"
+    return None
 
 
 class Tracer(Mode):
@@ -51,6 +55,8 @@ class Tracer(Mode):
 
     def stranger(self, tensor: Tensor) -> Value:
         """The value of a tensor that is no input and that no op made. Subclasses may welcome it."""
+        if tensor._storage in self._storages:  # the base of an input, whose history autograd is rewriting
+            self.give_up("it overwrites a view in a way that autograd records, or resizes a tensor")
         self.give_up("it uses a tensor whose source cannot be followed, such as one from a NumPy array")
         return self.add_input(tensor)
 
@@ -86,8 +92,8 @@ class Tracer(Mode):
     def run(self, op: Primitive, args: Args, kwargs: Kwargs) -> object:
         if not self.recording:
             return super().run(op, args, kwargs)
-        if op.name in _DATA_DEPENDENT:
-            self.give_up(_DATA_DEPENDENT[op.name])
+        if reason := _dependence_on_data(op, args):
+            self.give_up(reason)
         node_args, node_kwargs = mapped(self.value_of, Tensor, (args, kwargs))
         result = super().run(op, args, kwargs)
 

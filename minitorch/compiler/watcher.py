@@ -84,7 +84,7 @@ class Watcher:
             if reason := trust.objection(module, code.co_qualname, by_user):
                 self.give_up(reason)
             if trust.is_layer_module(module):
-                self.snapshot.add_names(code.co_names)
+                self.snapshot.add_names(code.co_names, in_library=False)
             if not trust.objection(module, code.co_qualname, called_by_user=True):
                 self._settled.add(code)
             return None

@@ -1,0 +1,429 @@
+"""A compiled function follows every change in the Python state that it reads, or else runs eagerly."""
+
+import collections
+import copy
+import dataclasses
+import functools
+import gc
+import math
+import pickle
+import random
+import sys
+import threading
+import time
+import types
+import warnings
+import weakref
+
+import numpy as np
+import pytest
+
+import minitorch as torch
+from minitorch import nn
+from minitorch.compiler import Unsupported, explain
+from minitorch.compiler.frontend import RECOMPILE_LIMIT
+from minitorch.utils.checkpoint import checkpoint
+
+replayed = functools.partial(torch.compile, backend="eager")  # guards are the same, and nothing is built
+LIBRARIES = {each.__name__: each for each in (collections, dataclasses, functools, math, random, time, types)}
+
+
+def scope_of(source):
+    scope = {"__name__": "user", "torch": torch, "nn": nn, "np": np, "checkpoint": checkpoint, **LIBRARIES}
+    exec(source, scope)
+    return scope
+
+
+def was_replayed(function, *args):
+    return function(*args).grad_fn.name() == "CompiledFunctionBackward"
+
+
+MODULE = "class M(nn.Module):\n def __init__(s): super().__init__(); s.k = 2\n def forward(s, x): return "
+CLASS = "class C:\n k = 2\n"
+# What defines f, and a change after which it must give another answer.
+CHANGES = {
+    "global": ("k = 2\ndef f(x): return x * k", "k = 3"),
+    "global's type": ("k = 2\ndef f(x): return x * isinstance(k, int)", "k = 2.0"),
+    "sign of zero": ("k = 0.0\ndef f(x): return x / k", "k = -0.0"),
+    "global tensor, replaced": ("k = torch.ones(3)\ndef f(x): return x * k", "k = torch.zeros(3)"),
+    "global tensor, overwritten": ("k = torch.ones(3)\ndef f(x): return x * k", "k += 1"),
+    "global tensor's data": ("k = torch.ones(3)\ndef f(x): return x * k", "k.data = torch.ones(2, 3) * 2"),
+    "tensor's attribute": ("k = torch.ones(1); k.s = 2\ndef f(x): return x * k.s", "k.s = 3"),
+    "helper's global": ("k = 2\ndef g(x): return x * k\ndef f(x): return g(x)", "k = 3"),
+    "helper": ("def g(x): return x * 2\ndef f(x): return g(x)", "def g(x): return x * 3"),
+    "default": ("def g(x, k=2): return x * k\ndef f(x): return g(x)", "g.__defaults__ = (3,)"),
+    "function's attribute": ("def f(x): return x * f.k\nf.k = 2", "f.k = 3"),
+    "shadowed builtin": ("def f(x): return x * abs(-2)", "abs = lambda k: 3"),
+    "closure": (
+        "def make(k):\n def put(v):\n  nonlocal k; k = v\n return put, lambda x: x * k\nput, f = make(2)",
+        "put(3)",
+    ),
+    "closure under no_grad": (
+        "def make(k): return torch.no_grad()(lambda x: x * k[0])\nc = [2]; g = make(c); f = lambda x: x * g(x)",
+        "c[0] = 3",
+    ),
+    "nested list": ("k = {'a': [1, (2,)]}\ndef f(x): return x * k['a'][1][0]", "k['a'][1] = (3,)"),
+    "list's length": ("k = [1]\ndef f(x): return x * sum(k)", "k.append(1)"),
+    "dict's keys": ("k = {}\ndef f(x): return x * k.get('a', 2)", "k['a'] = 3"),
+    "set": ("k = {1}\ndef f(x): return x * (2 in k)", "k.add(2)"),
+    "deque": ("k = collections.deque([2])\ndef f(x): return x * k[0]", "k[0] = 3"),
+    "array": ("k = np.ones(2)\ndef f(x): return x * float(k.sum())", "k[0] = 3"),
+    "list made a tensor": ("k = [1.0, 2, 3]\ndef f(x): return x * torch.tensor(k)", "k[0] = 3.0"),
+    "namespace": ("c = types.SimpleNamespace(k=2)\ndef f(x): return x * c.k", "c.k = 3"),
+    "python module": ("c = types.ModuleType('c'); c.k = 2\ndef f(x): return x * c.k", "c.k = 3"),
+    "class attribute": (CLASS + "c = C()\ndef f(x): return x * c.k", "C.k = 3"),
+    "shadowed class attribute": (CLASS + "c = C()\ndef f(x): return x * c.k", "c.k = 3"),
+    "inherited attribute": (CLASS + "class D(C): pass\ndef f(x): return x * D().k", "C.k = 3"),
+    "property": (CLASS + " p = property(lambda s: s.k)\nc = C()\ndef f(x): return x * c.p", "c.k = 3"),
+    "operator": (CLASS + " def __getitem__(s, i): return s.k\nc = C()\ndef f(x): return x * c[0]", "C.k = 3"),
+    "slot": ("class C: __slots__ = 'k'\nc = C(); c.k = 2\ndef f(x): return x * c.k", "c.k = 3"),
+    "named tuple": ("T = collections.namedtuple('T', 'k'); c = T(2)\ndef f(x): return x * c.k", "c = T(3)"),
+    "dataclass": ("c = dataclasses.make_dataclass('C', 'k')(2)\ndef f(x): return x * c.k", "c.k = 3"),
+    "computed name": (CLASS + "c = C(); c.k1 = 2\ndef f(x): return x * getattr(c, f'k{1}')", "c.k1 = 3"),
+    "missing attribute": (CLASS + "c = C()\ndef f(x): return x * hasattr(c, 'z')", "c.z = 3"),
+    "__dict__": (CLASS + "c = C(); c.z = 2\ndef f(x): return x * c.__dict__['z']", "c.z = 3"),
+    "partial": ("f = functools.partial(torch.mul, other=2)", "f.keywords['other'] = 3"),
+    "generator expression": ("k = 2\ndef f(x): return sum(x * k for _ in range(2))", "k = 3"),
+    "identity": ("a = b = torch.ones(1)\ndef f(x): return x * (a is b)", "b = a.detach()"),
+    "new identity": ("a = [];  b = []\ndef f(x): return x * (a is b)", "b = a"),
+    "module's attribute": (MODULE + "x * s.k\nf = M()", "f.k = 3"),
+    "module's forward": (MODULE + "x * s.k\nf = M()", "f.forward = lambda x: x * 3"),
+    "class's forward": (MODULE + "x * s.k\nf = M()", "M.forward = lambda s, x: x * 3"),
+    "layer's attribute": ("f = nn.Sequential(nn.LeakyReLU(0.1))", "f[0].negative_slope = 0.5"),
+    "replaced layer": ("f = nn.Sequential(nn.Tanh())", "f[0] = nn.Sigmoid()"),
+    "appended layer": ("f = nn.Sequential(nn.Tanh())", "f.append(nn.Sigmoid())"),
+    "replaced parameter": ("f = nn.Linear(3, 2)", "f.bias = nn.Parameter(torch.ones(2))"),
+    "removed parameter": ("f = nn.Linear(3, 2)", "f.bias = None"),
+    "training": (MODULE + "x * s.training\nf = M()", "f.eval()"),
+    "forward hook": ("f = nn.Sequential(nn.Tanh())", "f[0].register_forward_hook(lambda m, i, o: o * 2)"),
+    "removed hook": ("f = nn.Tanh(); h = f.register_forward_pre_hook(lambda m, i: i[0] * 2)", "h.remove()"),
+    "hook's global": ("k = 2; f = nn.Tanh(); f.register_forward_hook(lambda m, i, o: o * k)", "k = 3"),
+    "inner compiled function": ("k = 2; g = torch.compile(lambda x: x * k); f = lambda x: g(x)", "k = 3"),
+}
+
+
+@pytest.mark.parametrize(("source", "change"), CHANGES.values(), ids=CHANGES)
+def test_a_change_is_followed(source, change):
+    scope, x = scope_of(source), torch.tensor([-1.0, 2, 3], requires_grad=True)
+    compiled = replayed(scope["f"], fullgraph=True)
+    before = compiled(x).tolist()
+    assert was_replayed(compiled, x)
+    assert compiled(x).tolist() == before
+    exec(change, scope)
+    after = scope["f"](x).tolist()
+    assert after != before
+    assert [compiled(x).tolist(), compiled(x).tolist()] == [after, after]
+
+
+FUNCTION = (
+    "class F(torch.autograd.Function):\n forward = staticmethod(lambda ctx, x: x * 2)\n"
+    " backward = staticmethod(lambda ctx, g: log.append(1) or g * len(log))\n"
+)
+# What defines f, and words from the reason why it runs eagerly.
+BREAKS = {
+    "item": ("def f(x): return x * x.sum().item()", "reads a tensor's values"),
+    "branch": ("def f(x): return x * 2 if x.sum() > 7 else x * 3", "reads a tensor's values"),
+    "mask": ("def f(x): return x[x > 2] * 2", "shape depends"),
+    "unique": ("def f(x): return x.detach().clamp(max=3).unique().sum() * x", "depends|reads"),
+    "numpy": ("def f(x): return x * x.detach().numpy().sum()", "reads a tensor's values"),
+    "from_numpy": ("a = np.ones(3)\ndef f(x): return x * torch.from_numpy(a)", "cannot be followed"),
+    "print": ("def f(x):\n print('hello')\n return x * 2", "`print`"),
+    "counter": ("n = 0\ndef f(x):\n global n; n += 1\n return x * n", "changes n"),
+    "module's counter": (MODULE + "setattr(s, 'k', s.k + 1) or x * s.k\nf = M()", "changes self.k"),
+    "append": ("def f(x):\n log.append(1)\n return x * 2", "changes log"),
+    "bound append": ("add = log.append\ndef f(x):\n add(1)\n return x * 2", "`add`"),
+    "carried state": ("h = [(torch.ones(3),)]\ndef f(x):\n h[0] = (h[0][0] * 2,)\n return x * h[0][0]", "changes h"),
+    "iterator": ("it = iter(range(9))\ndef f(x): return x * next(it)", "`it`"),
+    "random": ("def f(x): return x * random.random()", "random.random"),
+    "numpy's random": ("def f(x): return x * np.random.rand()", "np.random"),
+    "random object": ("r = random.Random(0)\ndef f(x): return x * r.randint(1, 99)", "`r`"),
+    "clock": ("def f(x): return x * (time.time() > 0)", "time.time"),
+    "import": ("def f(x):\n import random as r\n return x * r.random()", "random.random"),
+    "seed": ("def f(x):\n torch.manual_seed(1)\n return x * torch.rand(3)", "more than run ops"),
+    "grad": ("def f(x): return x * (2 if x.grad is None else 3)", "`.grad`"),
+    "inner backward": ("def f(x): return x * torch.autograd.grad(x.exp().sum(), x)[0]", "backward"),
+    "tensor hook": ("def f(x):\n y = x * 2; y.register_hook(log.append)\n return y * 1", "hook"),
+    "module's backward hook": ("f = nn.Tanh(); f.register_full_backward_hook(lambda *_: log.append(1))", ""),
+    "forward hook that collects": ("f = nn.Tanh(); f.register_forward_hook(lambda *_: log.append(1))", "log"),
+    "custom Function": (FUNCTION + "def f(x): return F.apply(x)", "written in Python"),
+    "checkpoint": ("def f(x): return checkpoint(torch.sin, x, use_reentrant=False)", "checkpoint"),
+    "storage": ("def f(x): return x * x.storage_offset()", "memory"),
+    "disabled": ("g = torch.compiler.disable(torch.sin)\ndef f(x): return g(x)", "compiler.disable"),
+    "disabled module": ("f = nn.Sequential(torch.compiler.disable(nn.Tanh()))", "compiler.disable"),
+}
+
+
+@pytest.mark.parametrize(("source", "reason"), BREAKS.values(), ids=BREAKS)
+def test_what_cannot_be_guarded_runs_eagerly(source, reason, capsys):
+    def history(wrap):
+        scope = scope_of(f"log = []\n{source}")
+        random.seed(0), np.random.seed(0)
+        function, seen = wrap(scope["f"]), []
+        for step in range(4):
+            x = (torch.arange(9.0) / 2)[step : step + 3].add(step).requires_grad_()
+            y = function(x)
+            y.sum().backward()
+            seen.append((y.tolist(), x.grad.tolist(), len(scope["log"]), capsys.readouterr().out))
+        return seen
+
+    with pytest.warns(UserWarning, match=f"(?s)runs this call eagerly.*({reason})") as caught:
+        assert history(replayed) == history(lambda function: function)
+    assert len(caught) == 1
+    assert caught[0].filename == __file__
+    with pytest.raises(Unsupported, match=reason or "Graph break"):
+        history(functools.partial(replayed, fullgraph=True))
+
+
+def test_the_reason_names_the_line():
+    def function(x):
+        y = x * 2
+        return y * y.max().item()
+
+    line = f'"{__file__}", line {function.__code__.co_firstlineno + 2}, in function\n    return y * y.max().item()'
+    assert line in str(explain(function)(torch.ones(2)))
+
+
+def test_fullgraph_raises_even_if_the_function_catches_it():
+    def function(x):
+        try:
+            return x.item()
+        except RuntimeError:
+            return 0
+
+    with pytest.raises(Unsupported):
+        replayed(function, fullgraph=True)(torch.ones(1))
+
+
+def test_a_branch_that_does_not_run_is_no_obstacle():
+    def function(x, verbose=False):
+        if verbose:
+            print(x)
+        return x * math.sqrt(np.prod(x.shape))
+
+    assert explain(function)(torch.ones(2)).reason is None
+
+
+def test_state_set_by_the_first_call_only_delays_compiling():
+    model, x = replayed(nn.LazyLinear(2)), torch.ones(3)
+    with pytest.warns(UserWarning, match="eagerly"):
+        assert [was_replayed(model, x) for _ in range(3)] == [False, False, True]
+
+
+def describe(tensor):
+    return tensor.tolist(), tensor.dtype, tensor.stride(), tensor.requires_grad, tensor.is_inference()
+
+
+def test_arguments_and_modes(device):
+    def function(x, scale=2, *, shift=0.0):
+        return (x @ x.mT).contiguous() * scale + shift, x.clone()
+
+    x = torch.arange(9.0, device=device).view(3, 3)
+    calls = [
+        lambda f: f(x),
+        lambda f: f(x.t()),
+        lambda f: f(x[1:]),
+        lambda f: f(x.double()),
+        lambda f: f(x.cpu()),
+        lambda f: f(x.clone().requires_grad_()),
+        lambda f: f(x, 3),
+        lambda f: f(x, shift=x[0]),
+        lambda f: torch.no_grad()(f)(x.clone().requires_grad_()),
+        lambda f: torch.inference_mode()(f)(x),
+        lambda f: torch.autocast(device, torch.bfloat16)(f)(x),
+    ]
+    for first in (calls[0], calls[5]):
+        for second in calls:
+            compiled = replayed(function, fullgraph=True)
+            for call in (first, second, first, second):
+                assert list(map(describe, call(compiled))) == list(map(describe, call(function)))
+
+
+def test_inputs_that_come_to_share_memory():
+    def function(a, b):
+        a.add_(1)
+        return b * 2
+
+    compiled = torch.compile(function, fullgraph=True)
+    for pick in [lambda x: (x[:3], torch.ones(3)), lambda x: (x[:3], x[:3]), lambda x: (x[:3], x[1:])] * 2:
+        assert compiled(*pick(torch.arange(4.0))).tolist() == function(*pick(torch.arange(4.0))).tolist()
+
+
+def test_as_strided_counts_from_the_start_of_the_storage():
+    compiled, x = torch.compile(lambda x: x.as_strided((2,), (1,), 1) * 1), torch.arange(6.0)
+    assert [compiled(x[start : start + 3]).tolist() for start in (0, 0, 3, 3)] == [[1, 2]] * 4
+
+
+def test_a_read_only_array_is_not_written():
+    compiled, array = torch.compile(lambda x: x.add_(1)), np.zeros(3, "f")
+    compiled(torch.zeros(3))
+    array.flags.writeable = False
+    with warnings.catch_warnings(action="ignore"), pytest.raises(ValueError, match="read-only"):
+        compiled(torch.from_numpy(array))
+    assert not array.any()
+
+
+def test_new_objects_of_the_same_kind_need_no_new_trace():
+    batch = dataclasses.make_dataclass("Batch", ["x"])
+    compiled = replayed(lambda data, activation: activation(data.x), fullgraph=True)
+    for step in range(RECOMPILE_LIMIT + 2):
+        assert compiled(batch(torch.full((), step)), lambda x: x * 2).item() == 2 * step
+
+
+def test_the_recompile_limit():
+    compiled, x = replayed(lambda x, k: x * k), torch.ones(1, requires_grad=True)
+    with pytest.warns(UserWarning, match="recompile limit, and now k has changed"):
+        assert [compiled(x, k).item() for k in range(12)] == list(range(12))
+    assert was_replayed(compiled, x, 0) and not was_replayed(compiled, x, 11)
+    torch.compiler.reset()
+    assert [was_replayed(compiled, x, 11) for _ in range(2)] == [False, True]
+
+
+def test_an_error_leaves_nothing_behind():
+    compiled, tracing = replayed(lambda x, y: x + y), sys.gettrace()
+    with pytest.raises(RuntimeError, match="size"):
+        compiled(torch.ones(2), torch.ones(3))
+    assert sys.gettrace() is tracing and gc.isenabled() and not torch.compiler.is_compiling()
+    assert compiled(torch.ones(2), torch.ones(2)).tolist() == [2, 2]
+
+
+def test_random_numbers_and_buffers_are_eagers(device):
+    def history(wrap):
+        torch.manual_seed(0)
+        generator = torch.Generator(device).manual_seed(1)
+        model = nn.Sequential(nn.Dropout(), nn.BatchNorm1d(3), nn.Dropout()).to(device)
+
+        def function(x):
+            torch.rand(5, device=device)  # unused, but it moves the generator
+            return model(x) + torch.randn(3, generator=generator, device=device) - torch.randn_like(x)
+
+        function = wrap(function)
+        outputs = [function(torch.ones(4, 3, device=device)) for _ in range(3)]
+        return outputs, dict(model.state_dict()), torch.rand(1, device=device)
+
+    torch.testing.assert_close(history(torch.compile(fullgraph=True)), history(lambda function: function))
+
+
+def warmed(function, *args):
+    compiled = torch.compile(function, fullgraph=True)
+    compiled(*args)
+    return compiled
+
+
+def test_backward_has_eagers_rules():
+    x = torch.ones(3, requires_grad=True)
+    compiled = warmed(lambda x: x.exp() * x, x)
+
+    y = compiled(x).sum()
+    y.backward(retain_graph=True)
+    y.backward()
+    assert x.grad.tolist() == pytest.approx([4 * math.e] * 3)
+    with pytest.raises(RuntimeError, match="second time"):
+        y.backward()
+
+    y = compiled(x).sum()
+    with torch.no_grad():
+        x.add_(1)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        y.backward()
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        warmed(torch.exp, x)(x).add_(1).sum().backward()
+    with pytest.raises(RuntimeError, match="double backward"):
+        torch.autograd.grad(compiled(x).sum(), x, create_graph=True)
+
+
+def test_an_unused_output_gives_no_gradient_and_no_nan():
+    a, b = torch.zeros(2, requires_grad=True), torch.ones(2, requires_grad=True)
+    warmed(lambda a, b: (a * 2, a.log() * b), a, b)(a, b)[0].sum().backward()
+    assert a.grad.tolist() == [2, 2] and b.grad is None
+
+
+def test_tracing_leaves_gradients_and_hooks_alone():
+    x, calls = torch.ones(2, requires_grad=True), []
+    x.register_hook(calls.append)
+    compiled = warmed(lambda x: x * x, x)
+    assert x.grad is None and not calls
+    compiled(x).sum().backward()
+    assert [each.tolist() for each in calls] == [[2, 2]]
+
+
+def test_no_tensor_is_kept_alive():
+    gc.disable()
+    try:
+        compiled = replayed(lambda x: x.exp() * x)
+        for _ in range(2):
+            x = torch.ones(3, requires_grad=True)
+            y = compiled(x)
+            references = [weakref.ref(each) for each in (x, y, x.untyped_storage(), y.untyped_storage())]
+            del x, y
+            assert [reference() for reference in references] == [None] * 4
+    finally:
+        gc.enable()
+
+
+def test_threads_share_a_compiled_function():
+    compiled, wrong = torch.compile(lambda x: (x * x).sum(), fullgraph=True), []
+
+    def work(value):
+        for _ in range(30):
+            x = torch.full((64,), value, requires_grad=True)
+            compiled(x).backward()
+            wrong.extend(each for each in x.grad.tolist() if each != 2 * value)
+
+    threads = [threading.Thread(target=work, args=(float(value),)) for value in range(3)]
+    [each.start() for each in threads], [each.join() for each in threads]
+    assert not wrong and gc.isenabled()
+
+
+def test_a_compiled_module_stands_for_the_module():
+    model, x = nn.Sequential(nn.Linear(3, 3), nn.Dropout()), torch.ones(3)
+    compiled = replayed(model, fullgraph=True)
+    assert list(compiled.state_dict()) == ["_orig_mod.0.weight", "_orig_mod.0.bias"]
+    assert [id(each) for each in compiled.parameters()] == [id(each) for each in model.parameters()]
+    compiled.note = 1
+    assert compiled.eval() is compiled and not (model.training or compiled.training) and model.note == 1
+    for twin in (copy.deepcopy(compiled), pickle.loads(pickle.dumps(compiled))):
+        assert twin(x).tolist() == twin(x).tolist() == compiled(x).tolist() == model(x).tolist()
+        assert twin._orig_mod is not model
+
+
+def test_compiling_in_place():
+    model, x = nn.Linear(3, 3), torch.ones(3)
+    assert model.compile(backend="eager") is None
+    assert [was_replayed(model, x) for _ in range(2)] == [False, True]
+    assert list(model.state_dict()) == ["weight", "bias"]
+    twin = pickle.loads(pickle.dumps(model))
+    nn.init.zeros_(twin.weight)
+    assert twin(x).tolist() == twin(x).tolist() == model.bias.tolist()
+
+
+def test_a_compiled_method():
+    class Scale(nn.Module):
+        @torch.compile(backend="eager", fullgraph=True)
+        def forward(self, x):
+            return x * self.factor
+
+    models = [Scale(), Scale()]
+    models[0].factor, models[1].factor = 2, 3
+    assert [model(torch.ones(())).item() for model in models * 2] == [2, 3, 2, 3]
+
+
+def test_checkpointing_and_the_profiler_see_single_ops():
+    x = torch.ones(3, requires_grad=True)
+    compiled = replayed(lambda x: x.sin().exp())
+    for _ in range(2):
+        (grad,) = torch.autograd.grad(checkpoint(compiled, x, use_reentrant=False).sum(), x)
+        assert grad.tolist() == torch.autograd.grad(compiled(x).sum(), x)[0].tolist()
+    with torch.profiler.profile() as profile:
+        compiled(x)
+    assert "sin" in profile.key_averages().table()
+
+
+@pytest.mark.parametrize(
+    ("options", "error", "words"),
+    [({"backend": "tvm"}, RuntimeError, "Invalid backend"), ({"mode": "fast"}, RuntimeError, "Unrecognized mode")],
+)
+def test_unknown_options_raise(options, error, words):
+    with pytest.raises(error, match=words):
+        torch.compile(torch.sin, **options)
+    with pytest.raises(TypeError, match="instance of a module"):
+        torch.compile(nn.Linear)
