@@ -14,6 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from minitorch.vision import _files, datasets
+from minitorch.vision.datasets import _batches
 
 IMAGES, LABELS = "train-images-idx3-ubyte", "train-labels-idx1-ubyte"
 ARCHIVES = made.zipped(made.mnist_files())
@@ -227,6 +228,12 @@ def test_hostile_pickles_cost_little_memory(name, tmp_path):
         assert tracemalloc.get_traced_memory()[1] < 2**24
     finally:
         tracemalloc.stop()
+
+
+def test_an_endless_pickle_is_not_read_to_its_end(tmp_path, monkeypatch):
+    monkeypatch.setattr(_batches, "_MAX_OPCODES", 1000)
+    with pytest.raises(RuntimeError, match="holds more than"):
+        read_cifar(tmp_path, test_batch=b"N" * 2000)
 
 
 @st.composite

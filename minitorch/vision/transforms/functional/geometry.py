@@ -62,11 +62,11 @@ def pillow_filter(mode: InterpolationMode | int) -> Image.Resampling:
 
 def pillow_colour(img: Image.Image, fill: Fill) -> Any:
     channels = len(img.getbands())
-    values = list(fill) if isinstance(fill, Sequence) else [fill or 0]
+    values: Sequence[float] = fill if isinstance(fill, Sequence) else [fill or 0]
     if len(values) not in (1, channels):
         raise ValueError(f"fill has {len(values)} values, but the image has {channels} channels")
     values = values if img.mode == "F" else [int(value) for value in values]
-    return values[0] if channels == 1 else tuple(values * (channels // len(values)))
+    return values[0] if channels == 1 else tuple(values) * (channels // len(values))
 
 
 def pair(value: Any, name: str) -> tuple[Any, Any]:

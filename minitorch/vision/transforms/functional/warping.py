@@ -113,7 +113,8 @@ def rotate(
         )
     matrix = _backward_map(_from_middle(center, height, width), -angle, (0, 0), 1, (0, 0))
     if expand:
-        half = np.array([width, height]) / 2
-        corners = np.array([matrix @ (*(half * (x, y)), 1) + half for x in (-1, 1) for y in (-1, 1)]).round(4)
+        half: Array = np.array([width, height]) / 2
+        corners: Array = half * [(-1, -1), (-1, 1), (1, -1), (1, 1)] @ matrix[:, :2].T + matrix[:, 2] + half
+        corners = corners.round(4)  # or 3.0000001 would cost a whole row
         width, height = (np.ceil(corners.max(0)) - np.floor(corners.min(0))).astype(int)
     return _warp(img, matrix, height, width, interpolation, fill)
