@@ -42,13 +42,16 @@ class Work:
 
     def is_completed(self) -> bool:
         """Move the exchange along, and say whether its result is in place."""
-        if self._steps is not None and self._steps[0]():
-            finish, self._steps = self._steps[1], None  # which lets go of the buffers
-            finish()
-            _unfinished.discard(self)
-        elif self._steps is not None:
+        if self._steps is None:
+            return True
+        test, finish = self._steps
+        _unfinished.discard(self)  # first, so that a failure is not raised again by some later call
+        if not test():
             _unfinished.add(self)
-        return self._steps is None
+            return False
+        self._steps = None  # which lets go of the buffers
+        finish()
+        return True
 
     def wait(self, timeout: timedelta | None = None) -> bool:
         """Return when the result is in place."""

@@ -1,0 +1,371 @@
+"""Checks of minitorch alone, which assert for themselves: mostly, that ranks train as one process does."""
+
+import copy
+import gc
+import io
+import math
+import weakref
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import partial
+from unittest import TestCase, mock
+
+import minitorch as torch
+import minitorch.distributed as dist
+from minitorch import nn
+from minitorch.distributed import collectives
+from minitorch.distributed.checkpoint import state_dict as states
+from minitorch.distributed.fsdp import fully_shard
+from minitorch.nn.parallel import DistributedDataParallel as DDP
+from minitorch.utils.checkpoint import checkpoint
+
+raises = TestCase().assertRaisesRegex
+WHOLE = states.StateDictOptions(full_state_dict=True)
+BATCH = 7  # which neither 2 nor 3 divides
+
+
+def assert_same(ours, expected):
+    if isinstance(expected, dict):
+        assert list(ours) == list(expected)
+        ours, expected = list(ours.values()), list(expected.values())
+    for one, other in zip(ours, expected, strict=True):
+        assert one.shape == other.shape and torch.allclose(one, other, rtol=1e-9, atol=1e-10), (one, other)
+
+
+@dataclass
+class Output:
+    scores: torch.Tensor
+
+
+class Tied(nn.Module):
+    """A language model whose head is its embedding, and whose first block runs twice."""
+
+    def __init__(self, call=lambda block, x: block(x)):
+        super().__init__()
+        self.call = call
+        self.embedding = nn.Embedding(7, 5)
+        self.blocks = nn.ModuleList(
+            nn.Sequential(nn.LayerNorm(5), nn.Linear(5, 5), nn.Tanh()) for _ in range(3)
+        )
+        self.gain = nn.Parameter(torch.ones(1))  # fewer rows than ranks
+        self.head = nn.Linear(5, 7)
+        self.head.weight = self.embedding.weight
+
+    def forward(self, ids):
+        x = self.embedding(ids)
+        for block in (*self.blocks, self.blocks[0]):
+            x = x + self.call(block, x)
+        return Output(self.head(x * self.gain))
+
+
+def train(model, optimizer, steps, rank=0, size=1, parts=1):
+    """Each rank takes an unequal share of one batch. Returns the norms of the gradients."""
+    norms = []
+    for step in steps:
+        generator = torch.Generator().manual_seed(step)
+        ids, targets = torch.randint(7, (2, BATCH * parts), generator=generator, device="cpu").to(
+            torch.empty(0).device
+        )
+        optimizer.zero_grad(set_to_none=step % 2 == 0)
+        for part in range(parts):
+            share = slice(rank + part * size, None, size * parts)
+            loss = nn.functional.cross_entropy(model(ids[share]).scores, targets[share], reduction="sum")
+            (loss * size / BATCH).backward()
+        norms.append(nn.utils.clip_grad_norm_(model.parameters(), 0.5))
+        optimizer.step()
+    return norms
+
+
+def adam(model):
+    return torch.optim.AdamW(model.parameters(), lr=0.05, eps=1e-4)
+
+
+def trains_alike(wrap, rank, size, make=Tied, parts=1):
+    alone = make()
+    model = wrap(copy.deepcopy(alone))
+    expected = train(alone, adam(alone), range(3), parts=parts)
+    assert_same(train(model, adam(model), range(3), rank, size, parts), expected)
+    assert_same(states.get_model_state_dict(model, options=WHOLE), dict(alone.state_dict()))
+    return model
+
+
+def by_block(model, **options):
+    for block in model.blocks:
+        fully_shard(block, **options)
+    return fully_shard(model, **options)
+
+
+def checkpointed(reentrant):
+    return partial(Tied, partial(checkpoint, use_reentrant=reentrant))
+
+
+def check_average(rank, size):
+    mean, part = torch.tensor([rank + 1.0], dtype=torch.bfloat16), torch.zeros(1)
+    dist.all_reduce(mean, dist.ReduceOp.AVG)
+    dist.reduce_scatter_tensor(part, torch.arange(size * 1.0) + rank, dist.ReduceOp.AVG)
+    assert (mean.item(), part.item()) == ((size + 1) / 2, rank + (size - 1) / 2)
+
+
+def check_strided_and_overlapping_tensors(rank, size):
+    table = torch.full((size, 2), rank * 1.0)
+    dist.all_reduce(table[:, 1])
+    assert table.tolist() == [[rank, sum(range(size))]] * size
+    dist.all_gather_into_tensor(table, table[rank])
+    assert table[:, 0].tolist() == list(range(size))
+    dist.reduce_scatter_tensor(table[rank], table)
+    assert table[rank, 0] == rank * size
+
+
+def check_a_dropped_handle_still_completes(rank, size):
+    values = torch.ones(3, dtype=torch.float16)
+    dist.all_reduce(values, async_op=True)
+    gc.collect()
+    while values[0] != size:
+        dist.work.complete_finished()
+
+
+def check_a_message_of_another_size(rank, size):
+    if rank == 0:
+        dist.send(torch.zeros(2), 1)
+    elif rank == 1:
+        with raises(RuntimeError, "24 bytes, but 16 were sent"):
+            dist.recv(torch.zeros(3), 0)
+
+
+def check_timeout(rank, size):
+    if rank == 0:
+        work = dist.barrier(async_op=True)
+        with raises(dist.DistBackendError, "Timed out after 0.01 s in barrier"):
+            work.wait(timedelta(seconds=0.01))
+    go = torch.zeros(1)
+    for other in range(1, size):  # only now may the others come
+        dist.send(go, other) if rank == 0 else dist.recv(go, 0) if rank == other else None
+    work.wait() if rank == 0 else dist.barrier()
+
+
+def check_ddp(rank, size):
+    model = trains_alike(partial(DDP, bucket_cap_mb=1e-4), rank, size)
+    assert model.module.head.weight is model.module.embedding.weight
+
+
+def check_ddp_accumulating(rank, size):
+    trains_alike(DDP, rank, size, parts=2)
+
+
+def check_ddp_with_checkpoints(rank, size):
+    trains_alike(DDP, rank, size, checkpointed(False))
+    trains_alike(partial(DDP, static_graph=True), rank, size, checkpointed(True))
+    with raises(RuntimeError, "ready only once, but blocks.0"):
+        trains_alike(DDP, rank, size, checkpointed(True))
+
+
+def check_ddp_reduces_during_backward(rank, size):
+    layers = nn.Sequential(*(nn.Linear(4, 4, bias=False) for _ in range(4)))
+    model, started = DDP(layers, bucket_cap_mb=2 * layers[0].weight.nbytes / 2**20), []
+    with mock.patch.object(collectives, "all_reduce", wraps=collectives.all_reduce) as spy:
+        for layer in layers:
+            layer.weight.register_hook(lambda grad: started.append(spy.call_count))
+        model(torch.ones(4)).sum().backward()
+    assert (started, spy.call_count) == ([0, 0, 1, 1], 2)
+
+
+class Skippable(nn.Linear):
+    def forward(self, x, skip):
+        return x * 2 if skip else super().forward(x)
+
+
+def check_a_rank_that_uses_no_parameter(rank, size):
+    model, x = DDP(Skippable(2, 2), find_unused_parameters=True), torch.ones(2, requires_grad=True)
+    output = model(x, skip=rank > 0).sum()
+    torch.autograd.grad(output, x, retain_graph=True)  # which must not use up the averaging
+    output.backward()
+    assert_same([model.module.bias.grad], [torch.ones(2) / size])
+
+
+def check_models_that_differ(rank, size):
+    last = rank == size - 1
+    for wrap in (DDP, fully_shard):
+        with raises(
+            RuntimeError, rf"rank 0 has weight \(shape \[3, 2\].*rank {size - 1} has weight \(shape \[2, 3"
+        ):
+            wrap(nn.Linear(3, 2) if last else nn.Linear(2, 3))
+        with raises(RuntimeError, "same model across all ranks.* has bias.* has nothing"):
+            wrap(nn.Linear(2, 2, bias=not last))
+
+
+def check_sharded(rank, size):
+    model = trains_alike(by_block, rank, size)
+    assert model.head.weight is model.embedding.weight
+    assert len(model.head.weight) == len(torch.empty(7).chunk(size)[rank])
+
+
+def check_sharded_with_a_tie_between_units(rank, size):
+    def wrap(model):
+        fully_shard([model.embedding, model.head])
+        return by_block(model)
+
+    trains_alike(wrap, rank, size)
+
+
+def check_sharded_accumulating_without_resharding(rank, size):
+    trains_alike(partial(by_block, reshard_after_forward=False), rank, size, parts=2)
+
+
+def check_sharded_with_checkpoints(rank, size):
+    """Around a sharded block, and inside one sharded model."""
+    for reentrant in (False, True):
+        for wrap in (by_block, fully_shard, partial(fully_shard, reshard_after_forward=False)):
+            trains_alike(wrap, rank, size, checkpointed(reentrant))
+
+
+def check_sharded_with_frozen_and_unused_parameters(rank, size):
+    def make():
+        model = Tied()
+        model.spare = nn.Linear(2, 3)
+        model.blocks[1].requires_grad_(False)
+        model.blocks[2][0].requires_grad_(False)
+        return model
+
+    assert trains_alike(by_block, rank, size, make).spare.weight.grad is None
+
+
+def check_sharded_with_a_parameter_that_one_rank_uses(rank, size):
+    class Sometimes(nn.Linear):
+        def forward(self, x):
+            return x @ self.weight.t() + (self.bias if rank == 0 else 0)
+
+    model = fully_shard(Sometimes(2, 5))
+    model(torch.ones(2)).sum().backward()
+    assert_same([model.bias.grad.full_tensor()], [torch.ones(5) / size])
+
+
+def check_sharded_layers_of_other_kinds(rank, size):
+    class Mixed(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.embedding, self.lstm = nn.Embedding(7, 4), nn.LSTM(4, 4)
+            self.attention, self.head = nn.MultiheadAttention(4, 2), nn.Linear(4, 7)
+
+        def forward(self, ids):
+            x = self.lstm(self.embedding(ids).expand(2, -1, -1))[0]
+            return Output(self.head(self.attention(x, x, x)[0][-1]))
+
+    trains_alike(lambda model: fully_shard([model.lstm, model.attention, model])[-1], rank, size, Mixed)
+
+
+def check_only_one_block_is_whole_at_a_time(rank, size):
+    model = nn.Sequential(*(nn.Linear(6, 6, bias=False) for _ in range(4)))
+    model[2].requires_grad_(False)
+    fully_shard([*model, model])
+    gathered, alive = [], []
+
+    def gather(slices, original=dist.fsdp.gather):
+        alive.append(sum(storage() is not None for storage in gathered))
+        wholes = original(slices)
+        gathered.extend(weakref.ref(whole.untyped_storage()) for whole in wholes)
+        return wholes
+
+    gc.disable()  # memory must not wait for the collector
+    with mock.patch.object(dist.fsdp, "gather", gather):
+        loss = model(torch.ones(2, 6)).sum()
+        loss.backward()
+    left = [storage() for storage in gathered]
+    gc.enable()
+    # A frozen block is freed just after the one before it is gathered, since both wait for one gradient.
+    assert (alive, left) == ([0, 0, 0, 0, 0, 0, 1, 0], [None] * 8), (alive, left)
+    optimizer = adam(model)
+    optimizer.step()
+    tensors = model[0].weight, model[0].weight.grad, optimizer.state[model[0].weight]["exp_avg"]
+    assert [each.untyped_storage().nbytes() for each in tensors] == [6 * 6 * 8 // size] * 3
+
+
+def check_sharded_norms(rank, size):
+    alone = Tied()
+    model = by_block(copy.deepcopy(alone))
+    for order in (1, 2, 3, math.inf, -math.inf, 0):
+        norms = [nn.utils.get_total_norm(each.parameters(), order) for each in (model, alone)]
+        assert_same(norms[:1], norms[1:])
+
+
+def check_sharded_gradient_penalty(rank, size):
+    alone = nn.Sequential(nn.Linear(3, 5), nn.Tanh(), nn.Linear(5, 1, bias=False))
+    model = copy.deepcopy(alone)
+    fully_shard([model[0], model])
+    for each in (alone, model):
+        x = torch.ones(2, 3, requires_grad=True)
+        torch.autograd.grad(each(x).sum(), x, create_graph=True)[0].square().sum().backward()
+    assert_same([p.grad.full_tensor() for p in model.parameters()], [p.grad for p in alone.parameters()])
+
+
+def check_an_overflow_on_one_rank_skips_the_step_on_all(rank, size):
+    model, scaler = fully_shard(nn.Linear(2, size).float()), torch.amp.GradScaler("cpu")
+    before = model.weight.full_tensor()
+    with torch.autocast(model.weight.device.type):
+        output = model(torch.ones(2).float())
+    scaler.scale((output * torch.tensor([math.inf] + [1e-3] * (size - 1))).sum()).backward()
+    scaler.step(adam(model))
+    assert torch.equal(model.weight.full_tensor(), before)
+
+
+def check_resuming_from_a_whole_checkpoint(rank, size):
+    """From sharded to DDP to sharded, and the end is that of one process that never stopped."""
+    alone, saved = Tied(), None
+    start = copy.deepcopy(alone)
+    train(alone, adam(alone), range(6))
+    options = states.StateDictOptions(full_state_dict=True, cpu_offload=True, broadcast_from_rank0=True)
+    for stage, wrap in enumerate((by_block, DDP, by_block)):
+        model = wrap(Tied() if saved else start)
+        optimizer = adam(model)
+        if saved:
+            states.set_model_state_dict(model, saved[0], options=options)
+            states.set_optimizer_state_dict(model, optimizer, saved[1], options=options)
+        train(model, optimizer, range(2 * stage, 2 * stage + 2), rank, size)
+        saved = (
+            states.get_model_state_dict(model, options=options),
+            states.get_optimizer_state_dict(model, optimizer, options=options),
+        )
+        assert rank == 0 or saved == ({}, {})
+        torch.save(saved, file := io.BytesIO())
+        saved = torch.load(io.BytesIO(file.getvalue()))
+    assert_same(states.get_model_state_dict(model, options=WHOLE), dict(alone.state_dict()))
+    return file.getvalue(), alone.state_dict()
+
+
+def check_sharded_state_in_memory(rank, size):
+    model = by_block(Tied())
+    best, whole = copy.deepcopy(model.state_dict()), states.get_model_state_dict(model, options=WHOLE)
+    train(model, adam(model), range(1), rank, size)
+    model.load_state_dict(best)
+    assert_same(states.get_model_state_dict(model, options=WHOLE), whole)
+
+
+def check_sharding_mistakes(rank, size):
+    model = fully_shard(nn.Linear(2, 5))
+    with raises(RuntimeError, "one rank's slice.*get_model_state_dict"):
+        torch.save(model.state_dict(), io.BytesIO())
+    with raises(RuntimeError, "cannot be copied"):
+        copy.deepcopy(model)
+    with raises(AssertionError, "already been applied"):
+        fully_shard(model)
+    with raises(ValueError, "do not implement forward"):
+        fully_shard(nn.ModuleList([nn.Linear(2, 2)]))
+    with raises(RuntimeError, r"size mismatch for weight: it is \[6, 2\]"):
+        states.set_model_state_dict(model, nn.Linear(2, 6).state_dict(), options=WHOLE)
+
+    scaled = nn.Linear(2, 5)
+    scaled.scale = nn.Parameter(torch.tensor(1.0))
+    with raises(ValueError, "scalar parameters: give scale"):
+        fully_shard(scaled)
+    assert scaled.weight.shape == (5, 2)
+    assert type(fully_shard(scaled, ignored_params={scaled.scale}).scale) is nn.Parameter
+
+    with raises(RuntimeError, "shapes"):
+        model(torch.ones(3))
+    assert isinstance(model.weight, nn.Parameter)
+    with torch.inference_mode():
+        assert model(torch.ones(2)).shape == (5,)
+    output = model(torch.ones(2, requires_grad=True))
+    with torch.no_grad():
+        next(model.parameters()).add_(1)
+    with raises(RuntimeError, "modified by an inplace operation"):
+        output.sum().backward()
