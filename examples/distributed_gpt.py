@@ -79,9 +79,8 @@ def report(way, model, corpus, args):
     text = char_gpt.sample(model, corpus.alphabet, corpus.alphabet[0], args.length, args.device)
     (args.out / f"{way}.txt").write_text(text + "\n", encoding="utf-8")
     loss, baseline = char_gpt.evaluate(model, corpus.validation, args.device), char_gpt.bigram_loss(corpus)
-    say(
-        f"  validation loss {loss:.3f}, a bigram model's {baseline:.3f}; saved {way}.pt and {way}.txt in {args.out}"
-    )
+    say(f"  validation loss {loss:.3f}, a bigram model's {baseline:.3f}")
+    say(f"  saved {way}.pt and {way}.txt in {args.out}")
 
 
 def run_rank(_, args):

@@ -10,7 +10,7 @@ import minitorch.distributed as dist
 def pass_along(outgoing, incoming):
     """Send one tensor to the next rank of the ring, and fill the other from the rank before."""
     rank, size = dist.get_rank(), dist.get_world_size()
-    # A send may wait for its recv. If all ranks sent first, all would wait; so every other one receives first.
+    # A send may wait for its recv. If all sent first, all would wait; so every other rank receives first.
     if rank % 2 == 0:
         dist.send(outgoing, (rank + 1) % size)
         dist.recv(incoming, (rank - 1) % size)

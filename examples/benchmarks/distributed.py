@@ -66,9 +66,10 @@ def memory(rank, args):
         step()
         held[way] = torch.tensor(bytes_held(model, optimizer))
         dist.all_reduce(held[way], dist.ReduceOp.MAX)
+    sharded, whole = (held[way].item() / 1e6 for way in ("fully_shard", "ddp"))
     say(
         f"Memory of fully_shard on {dist.get_world_size()} ranks over DDP's: "
-        f"{held['fully_shard'] / held['ddp']:.1%} ({held['fully_shard'] / 1e6:.2f} of {held['ddp'] / 1e6:.2f} MB)"
+        f"{sharded / whole:.1%} ({sharded:.2f} of {whole:.2f} MB)"
     )
 
 

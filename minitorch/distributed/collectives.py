@@ -294,7 +294,8 @@ def broadcast_object_list(
 ) -> None:
     """Replace the items of the list by copies of those on rank `src`."""
     group = resolve(group)
-    source, lists = group.place_of(src), [[]] * group.size()
+    source = group.place_of(src)
+    lists: list[Any] = [None] * group.size()
     all_gather_object(lists, object_list if group.rank() == source else [], group)
     if group.rank() != source:
         object_list[:] = lists[source]

@@ -84,7 +84,7 @@ def fully_shard(
                 {name: each.to(device_type) for name, each in owner.named_buffers("", False)}
             )
     vars(module)["_unit"] = _Unit(places, reshard_after_forward is not False)
-    module.__class__ = _sharded_class(type(module))
+    module.__class__ = _sharded_class(type(module))  # type: ignore[arg-type]
     return module
 
 
@@ -250,7 +250,8 @@ class _Gather(Function):
     def backward(ctx: Any, *grads: Tensor | None) -> tuple[Tensor | None, ...]:
         if (call := ctx.call()) and call.backward is state.backward_pass:  # not one that a checkpoint began
             call.end_backward()
-        whole_grads, results = dict(zip(ctx.slices, grads)), {}
+        whole_grads = dict(zip(ctx.slices, grads))
+        results: dict[Tensor, Tensor | None] = {}
         for alike in models.by_kind([each for each in ctx.slices if each.requires_grad]):
             results.update(zip(alike, average_and_slice([whole_grads[each] for each in alike], alike)))
         return None, *map(results.get, ctx.slices)

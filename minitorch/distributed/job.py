@@ -11,6 +11,7 @@ from __future__ import annotations
 
 import atexit
 import os
+import signal
 import sys
 import time
 import traceback
@@ -18,7 +19,7 @@ from collections import Counter
 from collections.abc import Hashable
 from functools import cache
 from types import TracebackType
-from typing import Any, NoReturn
+from typing import Any
 
 # For each kind of launcher, its names for torch's variables.
 _VARIABLES = "RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE"
@@ -61,8 +62,8 @@ class Job:
         self.local_size: int = machine.size
         self.started: Counter[Hashable] = Counter()  # how many exchanges this rank has begun on each channel
         self._farewells: dict[int, Counter[Hashable]] = {}  # the same, of the ranks that have exited
+        end_job_on_failure(self.rank, self.size)
         if self.size > 1:
-            self._report, sys.excepthook = sys.excepthook, self._report_and_abort
             atexit.register(self._leave)
 
     def export_variables(self) -> None:
@@ -86,26 +87,6 @@ class Job:
             time.sleep(0.005)
         mpi().Request.waitall(sent)
 
-    def _report_and_abort(
-        self, kind: type[BaseException], error: BaseException, frames: TracebackType | None
-    ) -> NoReturn:
-        error.add_note(f"This happened on rank {self.rank} of {self.size}.")
-        if self._report is sys.__excepthook__:  # in one piece, or the reports of several ranks would mingle
-            sys.stderr.write("".join(traceback.format_exception(kind, error, frames)))
-        else:
-            self._report(kind, error, frames)
-        self.abort(130 if isinstance(error, KeyboardInterrupt) else 1)
-
-    def abort(self, status: int) -> NoReturn:
-        """End every rank, and mpiexec with this status."""
-        try:
-            sys.stdout.flush()
-            sys.stderr.flush()
-            time.sleep(0.2)  # for mpiexec to pass that on
-        finally:
-            mpi().COMM_WORLD.Abort(status)
-        raise SystemExit(status)
-
 
 @cache
 def join() -> Job:
@@ -113,11 +94,44 @@ def join() -> Job:
     return Job()
 
 
+_watched: list[str] = []  # "rank 1 of 4", once a failure of this process is to end the job
+
+
+def end_job_on_failure(rank: int, size: int) -> None:
+    """From now on, an uncaught error in this process ends all the ranks."""
+    if size == 1 or _watched:
+        return
+    _watched.append(f"rank {rank} of {size}")
+    report = sys.excepthook
+
+    def report_and_abort(
+        kind: type[BaseException], error: BaseException, frames: TracebackType | None
+    ) -> None:
+        error.add_note(f"This happened on {_watched[0]}.")
+        if report is sys.__excepthook__:  # in one piece, or the reports of several ranks would mingle
+            sys.stderr.write("".join(traceback.format_exception(kind, error, frames)))
+        else:
+            report(kind, error, frames)
+        abort(130 if isinstance(error, KeyboardInterrupt) else 1)
+
+    sys.excepthook = report_and_abort
+
+
 def abort_if_failed(exit: SystemExit) -> None:
     """End the job at once if this exit is a failure. Python has no hook for it, so whoever can catches it."""
-    if exit.code in (None, 0) or not join.cache_info().currsize or join().size == 1:
-        return
-    status = exit.code if isinstance(exit.code, int) else 1
-    reason = "" if isinstance(exit.code, int) else f"{exit.code}\n"
-    sys.stderr.write(f"{reason}Rank {join().rank} of {join().size} exited with status {status}.\n")
-    join().abort(status)
+    if _watched and exit.code not in (None, 0):
+        status, reason = (exit.code, "") if isinstance(exit.code, int) else (1, f"{exit.code}\n")
+        sys.stderr.write(f"{reason}{_watched[0].capitalize()} exited with status {status}.\n")
+        abort(status)
+
+
+def abort(status: int) -> None:
+    """End every rank, and mpiexec with this status."""
+    try:
+        sys.stdout.flush()
+        sys.stderr.flush()
+        time.sleep(0.2)  # for mpiexec to pass that on
+    finally:
+        if join.cache_info().currsize:
+            mpi().COMM_WORLD.Abort(status)
+        os.kill(os.getpid(), signal.SIGTERM)  # before MPI has started, mpiexec heeds only a death by signal

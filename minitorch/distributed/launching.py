@@ -32,6 +32,9 @@ def mpiexec(ranks: int, *python_arguments: str) -> tuple[list[str], dict[str, st
 
 def prepare_rank() -> None:
     """What a process does before it runs the user's program, in case it is a rank."""
-    job.export_launcher_variables()
     if os.environ.pop(JOIN_AT_ONCE, None):
         job.join().export_variables()
+    elif "RANK" not in os.environ:  # or this is a rank's own child process
+        job.export_launcher_variables()
+        if "RANK" in os.environ:
+            job.end_job_on_failure(int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"]))

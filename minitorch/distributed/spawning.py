@@ -124,4 +124,4 @@ def run_rank() -> None:
         draft = folder / f"{rank}.draft"  # another rank's abort must not leave half a report
         draft.write_text(traceback.format_exc(), "utf-8")
         draft.rename(draft.with_suffix(".error"))
-        job.join().abort(1)
+        job.abort(1)

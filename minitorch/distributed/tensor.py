@@ -19,6 +19,7 @@ import minitorch
 from minitorch import Tensor
 from minitorch.core.size import Shape
 from minitorch.distributed import collectives
+from minitorch.distributed.engines import ReduceOp
 from minitorch.distributed.groups import ProcessGroup
 
 __all__ = ["DTensor"]
@@ -77,7 +78,7 @@ class DTensor(Tensor):
         """A copy of the whole tensor, without history. All ranks must call this together."""
         return gather([self])[0]
 
-    def detach(self) -> DTensor:  # type: ignore[override]
+    def detach(self) -> DTensor:
         """Still a slice, so the entries of a `state_dict` have `full_tensor`."""
         return self._sharding.label(self.data)
 
@@ -112,7 +113,7 @@ def average_and_slice(wholes: Sequence[Tensor | None], slices: Sequence[DTensor]
     given = like.new_tensor([[whole is not None for whole in wholes]] * size)  # travels with the values
     table = minitorch.cat([*columns, given], dim=1)
     own = table.new_empty(table.shape[1])
-    collectives.reduce_scatter_tensor(own, table, collectives.ReduceOp.AVG, group)
+    collectives.reduce_scatter_tensor(own, table, ReduceOp.AVG, group)
     *parts, given_anywhere = own.split([*rooms, len(wholes)])
     return [
         part[: each.numel()].view(each.shape) if whole is not None or given_anywhere[index] else None

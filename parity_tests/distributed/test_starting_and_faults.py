@@ -100,9 +100,10 @@ def test_a_fault_in_one_rank_ends_the_job(starter, fault, meanwhile, message, sc
 
 
 @slow
-def test_a_fault_before_the_group_is_made(script):
+@pytest.mark.parametrize("starter", ["runner", "launcher"])
+def test_a_fault_before_the_group_is_made(starter, script):
     ended = run(
-        *STARTERS["launcher"], script("assert os.environ['RANK'] == '0', 'early'\ndist.init_process_group()")
+        *STARTERS[starter], script("assert os.environ['RANK'] == '0', 'early'\ndist.init_process_group()")
     )
     assert ended.returncode != 0 and "AssertionError: early" in ended.stderr
 

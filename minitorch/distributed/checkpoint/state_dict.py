@@ -121,7 +121,7 @@ def _exported(state: State, options: StateDictOptions) -> State:
 def _received(state: State, options: StateDictOptions) -> State:
     if not options.broadcast_from_rank0:
         return state
-    box = [tree_map(lambda value: value.cpu() if isinstance(value, Tensor) else value, state)]
+    box: list[State] = [tree_map(lambda value: value.cpu() if isinstance(value, Tensor) else value, state)]
     collectives.broadcast_object_list(box)
     return box[0]
 

@@ -17,7 +17,7 @@ from typing import Any
 import minitorch
 from minitorch import Tensor
 from minitorch.core.state import state
-from minitorch.distributed import collectives, models
+from minitorch.distributed import ReduceOp, collectives, models
 from minitorch.distributed.groups import ProcessGroup
 from minitorch.distributed.work import Work
 
@@ -119,5 +119,5 @@ class Reducer:
 
     def used_on_any_rank(self) -> set[Tensor]:
         flags = minitorch.tensor([each in self.used for each in self.names], device=self.buckets[0][0].device)
-        collectives.all_reduce(flags, collectives.ReduceOp.MAX, self.group)
+        collectives.all_reduce(flags, ReduceOp.MAX, self.group)
         return {each for each, used in zip(self.names, flags.tolist()) if used}
