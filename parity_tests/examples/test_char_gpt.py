@@ -81,6 +81,13 @@ def test_autocast_agrees_with_torch(text_file, tmp_path):
     np.testing.assert_allclose(losses, expected, rtol=2**-8)  # one rounding of bfloat16
 
 
+@pytest.mark.slow
+def test_compiling_leaves_the_losses_unchanged(text_file, tmp_path):
+    options = [text_file, "--steps", 6, "--length", 1]
+    expected, _ = run_quick(minitorch, tmp_path, *options)
+    np.testing.assert_allclose(run_quick(minitorch, tmp_path, *options, "--compile")[0], expected, rtol=1e-4)
+
+
 def small_model(**options):
     minitorch.manual_seed(0)
     return example.CharGPT(10, context=8, width=8, depth=2, **options)
