@@ -48,6 +48,7 @@ from minitorch.ops import (
     views,
 )
 from minitorch.ops.operators import divides, equals, operator, reflected
+from minitorch.ops.shortcuts import quick_operator
 from minitorch.tape import history, start, variable
 from minitorch.tape.node import Node
 
@@ -566,16 +567,16 @@ class Tensor(TensorBase):
     index_put_ = indexing.index_put_
 
     # Operators
-    __add__ = operator(arithmetic.add)
+    __add__ = quick_operator(arithmetic.add)
     __radd__ = operator(arithmetic.add)
     __iadd__ = operator(inplace(arithmetic.add))
-    __sub__ = operator(arithmetic.sub)
+    __sub__ = quick_operator(arithmetic.sub)
     __rsub__ = operator(arithmetic.rsub)
     __isub__ = operator(inplace(arithmetic.sub))
-    __mul__ = operator(arithmetic.mul)
+    __mul__ = quick_operator(arithmetic.mul)
     __rmul__ = operator(arithmetic.mul)
     __imul__ = operator(mul_)
-    __truediv__ = operator(arithmetic.true_divide)
+    __truediv__ = quick_operator(arithmetic.true_divide)
     __rtruediv__ = divides
     __itruediv__ = operator(true_divide_)
     __floordiv__ = operator(arithmetic.floor_divide)

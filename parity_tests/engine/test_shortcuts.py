@@ -1,6 +1,7 @@
 """The shortcut past the dispatcher leads where the long way does, and is closed whenever it would not."""
 
 import math
+import operator
 from unittest.mock import patch
 
 import pytest
@@ -45,6 +46,24 @@ def test_both_ways_agree(long_way, op, dtype, context):
         values.append([y, *(minitorch.autograd.grad(y.sum(), inputs) if y.requires_grad else ())])
     assert facts[0] == facts[1]
     minitorch.testing.assert_close(*values, rtol=0, atol=0, equal_nan=True)
+
+
+@pytest.mark.parametrize("sign", [operator.add, operator.sub, operator.mul, operator.truediv])
+def test_operators_take_it(long_way, sign):
+    a, b = minitorch.tensor([1.0, 6.0]), minitorch.tensor([4.0, 2.0])
+    long_way.reset_mock()
+    result = sign(a, b)
+    assert not long_way.called
+    assert result.tolist() == [sign(1, 4), sign(6, 2)]
+    with pytest.raises(TypeError, match="unsupported operand"):
+        sign(a, object())
+
+
+def test_a_storage_that_moved_is_followed(long_way):
+    x = minitorch.ones(2)
+    x.untyped_storage().resize_(64)
+    x.storage()[0] = 3
+    assert (x * x).tolist() == [9, 1]
 
 
 OTHER_CASES = {
