@@ -44,13 +44,14 @@ def throughput(rank, args):
     size = dist.get_world_size()
     *_, alone = trainer(lambda model: model, args)
     steps = {way: trainer(wrap, args)[-1] for way, wrap in WAYS.items()}
+    steps["unconnected models"] = lambda: (alone(), dist.barrier())  # the most that this machine allows
     rounds = [
         {"alone": seconds_per_step(alone, args.steps, take_part=rank == 0)}
         | {way: seconds_per_step(step, args.steps) for way, step in steps.items()}
         for _ in range(args.rounds + 1)
     ][1:]  # the first warms up
     say(f"One rank: {1000 * statistics.median(each['alone'] for each in rounds):.0f} ms a step")
-    for way in WAYS:
+    for way in steps:
         ratios = [size * each["alone"] / each[way] for each in rounds]
         say(
             f"Throughput of {way} on {size} ranks over one: {statistics.median(ratios):.2f} "
@@ -77,7 +78,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--only", choices=["throughput", "memory"])
     parser.add_argument("--quick", action="store_true", help="a tiny model, whose times mean little")
-    for name, default in {"width": 128, "batch-size": 16, "rounds": 7, "steps": 3}.items():
+    for name, default in {"width": 128, "batch-size": 32, "rounds": 9, "steps": 2}.items():
         parser.add_argument(f"--{name}", type=char_gpt.positive, default=default)
     if parser.parse_args().quick:
         parser.set_defaults(width=32, batch_size=1, rounds=1, steps=1)

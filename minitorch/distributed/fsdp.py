@@ -84,7 +84,7 @@ def fully_shard(
                 {name: each.to(device_type) for name, each in owner.named_buffers("", False)}
             )
     vars(module)["_unit"] = _Unit(places, reshard_after_forward is not False)
-    module.__class__ = _sharded_class(type(module))  # type: ignore[arg-type]
+    object.__setattr__(module, "__class__", _sharded_class(type(module)))  # type: ignore[arg-type]
     return module
 
 

@@ -15,8 +15,7 @@ from minitorch.distributed import job
 __all__ = ["DistBackendError", "Work"]
 
 _TRIES = 50  # between pauses
-_PATIENCE = 0.05  # seconds; a rank that has waited longer leaves its core to others
-_PAUSE = 0.001
+_LONGEST_PAUSE = 0.001  # seconds
 
 
 class DistBackendError(RuntimeError):
@@ -58,7 +57,7 @@ class Work:
         start, limit = time.monotonic(), (timeout or self._timeout).total_seconds()
         while not any(self.is_completed() for _ in range(_TRIES)):
             waited = time.monotonic() - start
-            time.sleep(0 if waited < _PATIENCE else _PAUSE)
+            time.sleep(min(waited / 20, _LONGEST_PAUSE))  # a rank that waits long leaves its core to others
             self._refuse_if_deserted()
             if waited > limit and not self.is_completed():
                 raise DistBackendError(

@@ -21,6 +21,8 @@ from minitorch.distributed import ReduceOp, collectives, models
 from minitorch.distributed.groups import ProcessGroup
 from minitorch.distributed.work import Work
 
+_FIRST_BUCKET = 2**20  # bytes; a small one, so that the traffic starts early
+
 
 def buckets_of(tensors: Sequence[Tensor], capacity: int) -> list[list[Tensor]]:
     """Runs of tensors of one dtype and device. Each is closed once it holds `capacity` bytes."""
@@ -52,7 +54,9 @@ class Reducer:
         self.overlap = (
             not static_graph
         )  # which lets a gradient come in parts, so none is known to be complete
-        self.buckets = buckets_of(list(names)[::-1], capacity)
+        first = buckets_of(list(names)[::-1], min(capacity, _FIRST_BUCKET))[0]
+        taken = set(first)
+        self.buckets = [first, *buckets_of([each for each in names if each not in taken][::-1], capacity)]
         self.expecting = False
         self.used: set[Tensor] = set()  # since the last averaging, so under `no_sync` too
         self.ready: set[Tensor] = set()  # in this backward
