@@ -32,29 +32,26 @@ def arguments_fit(op: str, given: dict[str, Any]) -> bool:
     if "window" in given:
         return _window_fits(op, input, given)
     if op == "nll_loss":
-        weight_fits = given["weight"] is None or given["weight"].shape == input.shape[1:2]
-        return bool(weight_fits and given["target"].shape == (len(input), *input.shape[2:]))
+        batch, classes, *positions = input.shape if input.ndim > 1 else (1, *input.shape)
+        weight_fits = given["weight"] is None or given["weight"].shape == (classes,)
+        return bool(weight_fits and given["target"].numel() == batch * math.prod(positions))
     return True
 
 
 def _window_fits(op: str, input: Any, given: dict[str, Any]) -> bool:
-    window, weight, groups = given["window"], given.get("weight"), given.get("groups", 1)
+    window, groups = given["window"], given.get("groups", 1)
     counts = (*window.size, *window.kernel, *window.stride, *window.dilation, *window.positions, groups)
     if len(set(map(len, window))) != 1 or min(counts) < 1 or min(window.padding) < 0:
         return False
-    if weight is None:
-        columns = input.shape[1] % math.prod(window.kernel), input.shape[2:]
-        return bool(
-            columns == (0, (math.prod(window.positions),)) if op == "col2im" else _is(input, window.size)
-        )
-    channels = weight.shape[1] * groups, len(weight)
-    (reads, writes), size = (
-        (channels, window.size) if op == "convolution" else (channels[::-1], window.positions)
-    )
+    if op == "im2col":
+        return bool(input.shape[-2:] == window.size)
+    if op == "col2im":
+        rows, columns = input.shape[-2:]
+        return bool(rows % math.prod(window.kernel) == 0 and columns == math.prod(window.positions))
+    weight = given["weight"]
+    reads, writes, size = weight.shape[1] * groups, len(weight), window.size
+    if op == "convolution_transpose":
+        reads, writes, size = writes, reads, window.positions
     bias_fits = given["bias"] is None or given["bias"].shape == (writes,)
-    weight_fits = _is(weight, window.kernel) and len(weight) % groups == 0 and weight.dtype is input.dtype
-    return bool(bias_fits and weight_fits and _is(input, size) and input.shape[1] == reads)
-
-
-def _is(images: Any, size: tuple[int, ...]) -> bool:
-    return bool(images.shape[2:] == size)
+    weight_fits = (weight.shape[2:], len(weight) % groups, weight.dtype) == (window.kernel, 0, input.dtype)
+    return bool(bias_fits and weight_fits and input.shape[1:] == (reads, *size))

@@ -52,7 +52,8 @@ class Program:
 
     def _define(self, name: str, dtype: Any, device: Any, shape: Any) -> Value:
         if name not in self.values:  # an in-place op's result is already there
-            self.values[name] = Value(Buffer(*self._decode([dtype, device]), 0), self._decode(shape), (), 0)
+            buffer = Buffer(self._decode(dtype), self._decode(device), size=0)
+            self.values[name] = Value(buffer, self._decode(shape), strides=(), offset=0)
         return self.values[name]
 
     def _node(self, data: dict[str, Any]) -> Node:

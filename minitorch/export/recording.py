@@ -151,17 +151,20 @@ class Trace(NamedTuple):
 @contextlib.contextmanager
 def _leaving_no_mark(model: Module, recorder: Recorder) -> Iterator[None]:
     buffers = [(module, dict(module._buffers)) for module in model.modules()]
+    memory = [(tensor, tensor.detach()) for tensor in (*model.parameters(), *model.buffers())]
     plain, settings.plain_kernels = settings.plain_kernels, True
     try:
         with minitorch.random.fork_rng():
             yield
-        for module, before in buffers:
-            for name in (name for name in before if module._buffers.get(name) is not before[name]):
-                recorder.complain(f"it assigns a new tensor to the buffer {name!r} instead of using `copy_`")
+        rebound = any(own._buffers[name] is not old[name] for own, old in buffers for name in old)
+        if rebound or any(tensor._storage is not old._storage for tensor, old in memory):
+            recorder.complain("it assigns a new tensor to a buffer, or to `.data`, instead of using `copy_`")
     finally:
         settings.plain_kernels = plain
         for module, before in buffers:
             module._buffers.update(before)
+        for tensor, old in memory:
+            tensor.data = old
         for array, values in reversed(recorder.undo):
             array[...] = values
 

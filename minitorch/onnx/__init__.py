@@ -6,7 +6,6 @@ operators, and `builder` writes them.
 
 from __future__ import annotations
 
-import contextlib
 import os
 import warnings
 from collections.abc import Mapping, Sequence
@@ -39,9 +38,11 @@ class ONNXProgram:
 
     def save(self, destination: File) -> None:
         """Write to a path, which is replaced only once the file is complete, or to a binary file."""
-        is_path = isinstance(destination, str | os.PathLike)
-        with _replacing(destination) if is_path else contextlib.nullcontext(destination) as file:  # type: ignore[arg-type]
-            file.write(self.model_proto.SerializeToString())
+        if not isinstance(destination, str | os.PathLike):
+            destination.write(self.model_proto.SerializeToString())
+            return
+        with _replacing(destination) as file:
+            self.save(file)
 
 
 def export(

@@ -104,7 +104,7 @@ class Term:
         )
 
     def reshape(self, shape: Sequence[Any]) -> Term:
-        return self.op("Reshape", list(shape), **({"allowzero": 1} if 0 in shape else {}))
+        return self.op("Reshape", shape, allowzero=1) if 0 in shape else self.op("Reshape", shape)
 
     def reduce(self, kind: str, dims: Sequence[int], keepdim: bool = True) -> Term:
         if not dims:

@@ -85,6 +85,15 @@ class Conversion:
 
     def _apply(self, node: Node, arguments: list[Any], result: Term) -> Any:
         name = node.op.name
+        along = node.arguments.get("dim", node.arguments.get("dims"))
+        if (
+            along not in (None, ())
+            and name not in ("unsqueeze", "squeeze", "stack")
+            and not node.operands[0].shape
+        ):
+            raise Untranslatable("along a dimension of a scalar")
+        if name in ("floor", "ceil", "round") and not result.dtype.is_floating_point:
+            return arguments[0]
         if name in translations.SHAPED:
             return translations.SHAPED[name](result, *arguments)
         if name in translations.AS_THEY_ARE:

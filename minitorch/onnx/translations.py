@@ -14,6 +14,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 import minitorch
+from minitorch.dispatch import Kwargs
 from minitorch.export.sizes import Formula
 from minitorch.nn.functional._spatial import table
 from minitorch.nn.functional._windows import Window, spans
@@ -37,10 +38,11 @@ def _logical(kind: str) -> Callable[..., Term]:
 
 
 def _bitwise(kind: str) -> Callable[..., Term]:
-    def translate(x: Term, *others: Any) -> Term:
-        if x.dtype is not minitorch.bool and x.builder.opset < 18:
+    def translate(result: Term, *operands: Any) -> Term:
+        if result.dtype is not minitorch.bool and result.builder.opset < 18:
             raise Untranslatable("on integers, below opset 18")
-        return _direct(kind if x.dtype is minitorch.bool else f"Bitwise{kind}")(x, *others)
+        first, *rest = map(result.like, operands)
+        return first.op(kind if result.dtype is minitorch.bool else f"Bitwise{kind}", *rest)
 
     return translate
 
@@ -50,17 +52,17 @@ def _clamp(x: Term, low: Any, high: Any) -> Term:
     return x if high is None else x.op("Min", x.like(high))
 
 
-def _remainder(x: Term, y: Any) -> Term:
+def _remainder(x: Term, y: Term | float) -> Term:
     if not x.dtype.is_floating_point:
         return x.op("Mod", x.like(y))
     rest = x.op("Mod", x.like(y), fmod=1)
     return (rest + y).where(rest * x.like(y).op("Sign") < 0, rest)
 
 
-def _rounded_divide(x: Term, y: Any, mode: str) -> Term:
+def _rounded_divide(x: Term, y: Term | float, mode: str) -> Term:
     if mode == "floor":
         whole = (x - _remainder(x, y)) / y
-        return whole.op("Round") if x.dtype.is_floating_point else whole
+        return (x / y).where(whole.op("IsNaN"), whole.op("Round")) if x.dtype.is_floating_point else whole
     return _trunc(x / y)
 
 
@@ -181,16 +183,10 @@ def _choose(condition: Term, x: Term, otherwise: Any) -> Term:
     return (x.to(minitorch.int32) if x.dtype is minitorch.bool else x).where(condition, otherwise)
 
 
-def _softmax(kind: str, x: Term, dims: Sequence[int]) -> Term:
-    if len(dims) != 1 or not x.shape:
-        raise Untranslatable("of a scalar")
-    return x.op(kind, axis=dims[0])
-
-
 def _variance(x: Term, dims: Sequence[int], keepdim: bool, correction: float) -> Term:
     deviation = x - x.reduce("Mean", dims)
     count = functools.reduce(Term.__mul__, (x.shape[dim] for dim in dims), x.like(1))
-    return (deviation * deviation).reduce("Sum", dims, keepdim) / (count - correction)
+    return (deviation * deviation).reduce("Sum", dims, keepdim) / (count - correction).op("Relu")
 
 
 def _norm(x: Term, order: float, dims: Sequence[int], keepdim: bool) -> Term:
@@ -236,7 +232,7 @@ def _concatenate(parts: Sequence[Term], dim: int) -> Term:
 
 def _pad(x: Term, pad: Sequence[Any], value: float) -> Term:
     untouched = [0] * (len(x.shape) - len(pad) // 2)
-    return x.op("Pad", [*untouched, *pad[-2::-2], *untouched, *pad[::-2]], value)
+    return x.op("Pad", [*untouched, *pad[-2::-2], *untouched, *pad[::-2]], value) if pad else x
 
 
 def _fixed(*sizes: Any) -> None:
@@ -250,7 +246,11 @@ def _convolution(x: Term, weight: Term, bias: Term | None, window: Window, group
         window.size, window.positions, window.stride, window.padding, spans(window.kernel, window.dilation)
     )
     ends = [reach - 1 - pad if (size, step) == (count, 1) else pad for size, count, step, pad, reach in axes]
-    settings = {"strides": window.stride, "dilations": window.dilation, "pads": [*window.padding, *ends]}
+    settings: Kwargs = {
+        "strides": window.stride,
+        "dilations": window.dilation,
+        "pads": [*window.padding, *ends],
+    }
     return x.op("Conv", weight, bias, group=groups, **settings)
 
 
@@ -260,7 +260,7 @@ def _convolution_transpose(x: Term, weight: Term, bias: Term | None, window: Win
         window.size, window.positions, window.stride, window.padding, spans(window.kernel, window.dilation)
     )
     extra = [size - (count - 1) * step - reach + 2 * pad for size, count, step, pad, reach in axes]
-    settings = {"strides": window.stride, "dilations": window.dilation, "pads": window.padding * 2}
+    settings: Kwargs = {"strides": window.stride, "dilations": window.dilation, "pads": window.padding * 2}
     return x.op("ConvTranspose", weight, bias, group=groups, output_padding=extra, **settings)
 
 
@@ -287,7 +287,7 @@ def _pool(kind: str, x: Term, axes: Sequence[Any]) -> Term:
     usual = all(isinstance(a, SlidingAxis) and not a.ceil_mode and a.divisor is None for a in axes)
     if not usual or len(x.shape) != len(axes) + 2:
         return _by_tables(x, axes, kind)
-    settings = {"kernel_shape": [a.kernel for a in axes], "strides": [a.stride for a in axes]}
+    settings: Kwargs = {"kernel_shape": [a.kernel for a in axes], "strides": [a.stride for a in axes]}
     settings["pads"] = [a.padding for a in axes] * 2
     if kind == "Max":
         return x.op("MaxPool", dilations=[a.dilation for a in axes], **settings)
@@ -297,9 +297,8 @@ def _pool(kind: str, x: Term, axes: Sequence[Any]) -> Term:
 AS_THEY_ARE: Table = {
     **dict.fromkeys(["clone", "to_copy", "detach", "whole", "deliver"], lambda x, *rest: x),
     **{f"logical_{kind.lower()}": _logical(kind) for kind in ("And", "Or", "Xor", "Not")},
-    **{f"bitwise_{kind.lower()}": _bitwise(kind) for kind in ("And", "Or", "Xor", "Not")},
     "isnan": lambda x: x.to(minitorch.float64).op("IsNaN"),
-    "isinf": lambda x: x.op("Abs").to(minitorch.float64).op("Equal", math.inf),
+    "isinf": lambda x: x.to(minitorch.float64).op("Abs").op("Equal", math.inf),
     "masked_fill": lambda x, mask, value: _choose(mask, x.like(value), x),
     "permute": _permute,
     "transpose": _transpose,
@@ -319,8 +318,8 @@ AS_THEY_ARE: Table = {
     "gather": lambda x, dim, index, sparse: x.op("GatherElements", index, axis=dim),
     "index_select": lambda x, dim, index: x.op("Gather", index.reshape([-1]), axis=dim),
     "embedding": lambda weight, indices, *rest: weight.op("Gather", indices),
-    "softmax": functools.partial(_softmax, "Softmax"),
-    "log_softmax": functools.partial(_softmax, "LogSoftmax"),
+    "softmax": lambda x, dims: x.op("Softmax", axis=dims[0]) if dims else x * 0 + 1,
+    "log_softmax": lambda x, dims: x.op("LogSoftmax", axis=dims[0]) if dims else x * 0,
     "var": _variance,
     "std": lambda *arguments: _variance(*arguments).op("Sqrt"),
     "vector_norm": _norm,
@@ -339,6 +338,7 @@ AS_THEY_ARE: Table = {
 # An extra first argument tells the result's dtype and shape.
 SHAPED: Table = {
     **dict.fromkeys(["view", "unsafe_view", "squeeze"], lambda result, x, _: x.reshape(result.shape)),
+    **{f"bitwise_{kind.lower()}": _bitwise(kind) for kind in ("And", "Or", "Xor", "Not")},
     "expand": lambda result, x, _: x.op("Expand", result.shape),
     "copy": lambda result, x, source, *rest: result.like(source).op("Expand", result.shape),
     "fill": lambda result, x, value: result.like(value).op("Expand", result.shape),

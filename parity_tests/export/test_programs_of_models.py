@@ -254,6 +254,11 @@ def test_reading_values_is_an_error_or_a_warning_at_the_users_line(function):
     assert_close(traced(x), model(x))
 
 
+def clipping(layer, x):
+    layer.weight.data = layer.weight.data.clamp(min=0)
+    return layer(x)
+
+
 class Counting(nn.Module):
     def __init__(self):
         super().__init__()
@@ -267,7 +272,8 @@ class Counting(nn.Module):
 @pytest.mark.parametrize(
     ("model", "error", "words"),
     [
-        (Counting(), RuntimeError, "assigns a new tensor to the buffer 'count'"),
+        (Counting(), RuntimeError, "assigns a new tensor to a buffer"),
+        (Lambda(clipping, nn.Linear(4, 1)), RuntimeError, r"or to `\.data`"),
         (Lambda(lambda x: x.view(mt.int32) + 1), RuntimeError, "reinterprets"),
         (Lambda(lambda x: x.as_strided((2,), (2,))), RuntimeError, "reinterprets"),
         (
