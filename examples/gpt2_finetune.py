@@ -398,6 +398,7 @@ def main(arguments=None):
 
     torch.manual_seed(args.seed)
     first_sample, before = report("Pretrained"), evaluate(model, held_out)
+    torch.manual_seed(args.seed)  # again, so that the batches do not depend on the sample or the device
     if args.method == "lora":
         add_lora(model, args.rank)
     else:
