@@ -6,6 +6,8 @@ whole function is a single node on the tape, and whatever forward buffers that t
 
 from __future__ import annotations
 
+import weakref
+from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 
@@ -35,9 +37,7 @@ class Backward:
     nodes: list[tuple[Node, Sources]]
     grads: dict[int, tuple[Value, Sources]]  # by the number of the input
     fused: bool = False
-    programs: dict[tuple[Sources, tuple[bool, ...]], tuple[Program, list[Value | None]]] = field(
-        default_factory=dict
-    )
+    programs: dict[object, tuple[Program, list[Value | None]]] = field(default_factory=dict)
 
     @property
     def saved(self) -> set[Buffer]:
@@ -48,7 +48,9 @@ class Backward:
 
     def program(self, given: Sources, needs: tuple[bool, ...]) -> tuple[Program, list[Value | None]]:
         """What to run when the outputs in `given` have gradients, and where each needed one then is."""
-        if (given, needs) not in self.programs:
+        fused = self.fused and not state.modes  # a mode, such as vmap's, must see each op
+        key = given, needs, fused
+        if key not in self.programs:
             grads = [
                 value if needed and sources & given else None
                 for (value, sources), needed in zip(self.grads.values(), needs)
@@ -60,8 +62,8 @@ class Backward:
             wanted = {value.buffer for value in outputs}
             nodes, _ = without_repeats(without_dead_code(nodes, wanted), wanted)
 
-            self.programs[given, needs] = Program(self._graph(given, nodes, outputs), self.fused), grads
-        return self.programs[given, needs]
+            self.programs[key] = Program(self._graph(given, nodes, outputs), fused), grads
+        return self.programs[key]
 
     def _graph(self, given: Iterable[int], nodes: list[Node], outputs: list[Value]) -> Graph:
         saved = self.saved
@@ -146,6 +148,16 @@ def trace_backward(tracer: Tracer, outputs: Sequence[Tensor], input_edges: Seque
     return Backward(values, [(node, rehearsal.sources_of(edges)) for node, edges in rehearsal.served], grads)
 
 
+def _hand_over(grad: Tensor, node: tape.Node | None) -> None:
+    """Let a leaf keep a gradient whose memory is new, if no hook sees it and it is laid out as a copy would be."""
+    if isinstance(node, tape.AccumulateGrad) and not (
+        node.variable._hooks or node._pre_hooks or node._post_hooks
+    ):
+        leaf = node.variable
+        if grad._strides == leaf._strides and grad._contiguous and grad.nbytes == grad._storage.nbytes():
+            node._unshared = weakref.ref(grad)
+
+
 class CompiledFunctionBackward(tape.Node):
     """The one node that a call of a compiled function leaves on the tape."""
 
@@ -183,7 +195,18 @@ class CompiledFunctionBackward(tape.Node):
                 fits = grad._strides == seed.strides and grad._offset == 0
                 bind(memory, seed, grad if fits else grad._copy_with_strides(seed.strides))
         program(memory)
-        return [None if value is None else tensor_of(memory, value) for value in results]
+        found = [None if value is None else tensor_of(memory, value) for value in results]
+        if state.backward_pass is not None and not (self._post_hooks or state.backward_pass.captured):
+            uses = Counter(value.buffer for value in results if value is not None)
+            for value, grad, (node, _) in zip(results, found, self._edges):
+                if (
+                    value
+                    and grad is not None
+                    and uses[value.buffer] == 1
+                    and value.buffer not in program.given
+                ):
+                    _hand_over(grad, node)
+        return found
 
     def _release(self) -> None:
         if self.memory or self.exposed:

@@ -41,7 +41,8 @@ class Variable:
 
     @property
     def definition(self) -> str:
-        return f"{C_TYPES[self.dtype]} {self.name} = {self.expression};"
+        ctype = "int" if self.dtype is dtypes.bool_ else C_TYPES[self.dtype]  # as wide as a float's lane
+        return f"{ctype} {self.name} = {self.expression};"
 
 
 def _literal(number: float, dtype: dtypes.dtype) -> str:
@@ -144,10 +145,6 @@ class KernelWriter:
                 self.write(variable.definition)
 
     def write_body(self) -> None:
-        for access, operation in self.stores.items():
-            if operation.fold == "columns":
-                pointer = self.cell(access).partition("[")[0]
-                self.write(f"memset({pointer}, 0, {access.buffer.size} * sizeof *{pointer});")
         with self.each_row():
             for stage in range(max(each.stage for each in self.variables) + 1):
                 known = [each for each in self.variables if each.stage == stage and each.per_row]
@@ -166,8 +163,8 @@ class KernelWriter:
 
     def write_stores(self, accesses: Sequence[Access]) -> None:
         for access in accesses:
-            sign = "+=" if self.stores[access].fold == "columns" else "="
-            self.write(f"{self.cell(access)} {sign} {self.held[access].name};")
+            form = "ACCUMULATE({}, {});" if self.stores[access].fold == "columns" else "{} = {};"
+            self.write(form.format(self.cell(access), self.held[access].name))
 
     def write_folds(self, folds: Sequence[Variable]) -> None:
         """One pass. A minimum is minus the maximum of the negatives, and a mean a sum divided."""

@@ -76,6 +76,7 @@ INLINE float vector_tanh(float x) {
 #define START_SUM(type, sum) double sum = 0
 #define ADD_TO_SUM(sum, x) sum += x
 #define FINISH_SUM(sum) sum
+#define ACCUMULATE(cell, x) cell += x
 
 /* A vectorised maximum of floats would drop NaNs. So compare integers in the same order, NaN the highest. */
 INLINE int32_t in_order(int32_t bits) { return bits < 0 ? bits ^ INT32_MAX : bits; }

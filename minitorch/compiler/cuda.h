@@ -28,6 +28,7 @@ template <typename T> __device__ T across_block(T share, bool peak) {
 #define START_SUM(type, sum) type sum = 0
 #define ADD_TO_SUM(sum, x) sum += x
 #define FINISH_SUM(sum) across_block(sum, false)
+#define ACCUMULATE(cell, x) atomicAdd(&cell, x)
 
 #define START_PEAK(type, peak) type peak = -INFINITY
 #define ADD_TO_PEAK(peak, x) peak = maximum(peak, x)

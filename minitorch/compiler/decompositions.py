@@ -13,14 +13,12 @@ from typing import Any
 import minitorch
 from minitorch import Tensor
 from minitorch.compiler.graph import Node, Value, mapped
-from minitorch.compiler.operations import LONGEST_GPU_ROW, as_operation
+from minitorch.compiler.operations import as_operation
+from minitorch.compiler.products import small_products
 from minitorch.compiler.tracer import Tracer
-from minitorch.core import backend
 from minitorch.core.size import Shape
 from minitorch.core.state import using
 from minitorch.core.strides import extent
-from minitorch.core.tensor_base import wrap
-from minitorch.dispatch import primitive
 from minitorch.nn.functional import gaussian, standardize
 from minitorch.nn.functional.attention_kernels import QUERIES_PER_BLOCK
 
@@ -93,15 +91,9 @@ def _norm_backward(
     return standardize._plain_backward(grad, input, weight, sets, eps)
 
 
-@primitive()
-def _batched_product(left: Tensor, right: Tensor) -> Tensor:
-    """Unlike `bmm`, it takes two batch dimensions with any strides, which saves attention its copies."""
-    return wrap(backend.matmul(left._array, right._array))
-
-
 def _is_short(query: Tensor, key: Tensor) -> bool:
     """Whether the eager kernel keeps all its weights too. For long sequences, it uses far less memory."""
-    return query.shape[2] <= min(QUERIES_PER_BLOCK.values()) and 1 < key.shape[2] <= LONGEST_GPU_ROW
+    return query.shape[2] <= min(QUERIES_PER_BLOCK.values()) and 1 < key.shape[2] <= 1024
 
 
 def _attention(
@@ -109,16 +101,15 @@ def _attention(
 ) -> Results:
     if not _is_short(query, key):
         return None
-    scores = _batched_product(query, key.mT) * scale
+    scores = small_products(query, key.mT) * scale
     if bias is not None:
         scores = scores + bias
     if is_causal:
-        future = scores.new_ones(scores.shape[2:], dtype=minitorch.bool).triu(1)
-        scores = scores.masked_fill(future, -math.inf)
+        scores = scores + scores.new_full(scores.shape[2:], -math.inf).triu(1)
     # The two floors give a query that sees no key weights of 0, and not 0 / 0.
     weights = (scores - scores.amax(-1, keepdim=True).clamp(min=minitorch.finfo(scores.dtype).min)).exp()
     weights = weights * weights.sum(-1, keepdim=True).clamp(min=1).reciprocal()
-    return [_batched_product(weights, value), weights]
+    return [small_products(weights, value, like=query), weights]
 
 
 def _attention_backward(
@@ -126,16 +117,21 @@ def _attention_backward(
 ) -> Results:
     if not _is_short(query, key):
         return None
+    grad = grad if grad.stride(-1) == 1 and 0 not in grad.stride() else grad.contiguous()  # as BLAS needs
     weights = kept.view(*query.shape[:3], -1)  # as `_attention` left them, a row for each query
-    grad_value, grad_weights = _batched_product(weights.mT, grad), _batched_product(grad, value.mT)
+    grad_value, grad_weights = small_products(weights.mT, grad, like=value), small_products(grad, value.mT)
     grad_scores = (grad_weights - (grad_weights * weights).sum(-1, keepdim=True)) * weights * scale
-    return [_batched_product(grad_scores, key), _batched_product(grad_scores.mT, query), grad_value]
+    return [
+        small_products(grad_scores, key, like=query),
+        small_products(grad_scores.mT, query, like=key),
+        grad_value,
+    ]
 
 
 def _cat(tensors: Sequence[Tensor], dim: int) -> Results:
     """As copies into slices, which the kernels that make the parts can then write directly."""
     shape = list(tensors[0].shape)
-    if len(tensors) > 4 or any(each.numel() == 0 for each in tensors) or not tensors[0].is_cpu:
+    if len(tensors) > 4 or any(each.numel() == 0 for each in tensors):
         return None
     sizes = [each.shape[dim] for each in tensors]
     shape[dim] = sum(sizes)

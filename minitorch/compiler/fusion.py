@@ -77,10 +77,13 @@ def common_loop(operations: Sequence[Operation]) -> Loop | None:
     ]
 
     # What one operation writes, the others may touch only on the same turn: then it can stay in a register.
-    written = {each.result.buffer: each.result for each in operations}
+    written: dict[Buffer, set[Access]] = {}
+    for each in operations:
+        written.setdefault(each.result.buffer, set()).add(each.result)
     accesses = [access for each in operations for access in _accesses(each)]
-    if any(written.get(access.buffer, access) != access for access in accesses):
-        return None
+    for access in accesses:
+        if any(other != access and not other.interleaves(access) for other in written.get(access.buffer, ())):
+            return None
     # A sum across rows is not complete before the last one.
     if any(each.fold == "columns" and accesses.count(each.result) > 1 for each in operations):
         return None

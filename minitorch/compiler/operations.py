@@ -21,6 +21,7 @@ from minitorch.compiler.graph import Buffer, Node, Value
 from minitorch.core import dtypes
 from minitorch.core.devices import CPU
 from minitorch.core.size import Shape
+from minitorch.core.state import settings
 from minitorch.core.strides import broadcast_strides, is_dense, memory_order
 
 C_TYPES = {
@@ -114,6 +115,13 @@ class Access(NamedTuple):
     def repeated(self, times: int) -> Access:
         """In a loop that is `times` as long, and stays on each cell for that many turns."""
         return self._replace(runs=_joined([(times, 0), *self.runs]))
+
+    def interleaves(self, other: Access) -> bool:
+        """Whether the two take different columns of the same rows, and so never meet."""
+        if self.runs != other.runs or len(self.runs) != 2 or self.runs[0][1] != 1:
+            return False
+        (columns, _), (_, row_stride) = self.runs
+        return columns <= abs(self.offset - other.offset) <= row_stride - columns
 
 
 def _joined(runs: Iterable[tuple[int, int]]) -> tuple[tuple[int, int], ...]:
@@ -223,6 +231,7 @@ def _reduction(node: Node) -> Operation | None:
     count = size // math.prod(result.shape)
     if target.runs[:1] == ((count, 0),) and (source.device is CPU or count <= LONGEST_GPU_ROW):
         operation.fold, operation.width = fold, count
-    elif fold == "sum" and source.device is CPU and 1 < count <= _MOST_ROWS_SUMMED and target.runs[0][1]:
-        operation.fold = "columns"
+    elif fold == "sum" and 1 < count <= _MOST_ROWS_SUMMED and target.runs[0][1]:
+        # On a GPU the rows arrive in any order, so the last digits may change from run to run.
+        operation.fold = "columns" if source.device is CPU or not settings.deterministic else None
     return operation if operation.fold else None

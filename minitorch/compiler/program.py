@@ -76,6 +76,7 @@ class Launch:
         # A result takes over the memory of a `spare` input, if each turn of the loop has just read that cell.
         uses = Counter(access.buffer for access in self.kernel.loads)
         donors = [each for each in self.kernel.loads if each.buffer in spare and uses[each.buffer] == 1]
+        self.sums = {each.result.buffer for each in group.operations if each.fold == "columns"}
         self.new: dict[Buffer, Buffer | None] = {}
         for access, operation in self.kernel.stores.items():
             if (buffer := access.buffer) in created:
@@ -92,6 +93,8 @@ class Launch:
         for buffer, donor in self.new.items():
             if donor is None:
                 cells = backend.empty((buffer.size,), buffer.dtype.numpy, buffer.device)
+                if buffer in self.sums:
+                    cells.fill(0)
                 memory[buffer] = UntypedStorage._holding(cells, buffer.device), 0
             else:
                 memory[buffer] = memory[donor]

@@ -102,7 +102,9 @@ class Snapshot:
         self.every_name = False
         self.functions: set[types.CodeType] = set()  # those whose closures are guarded
         self._first_found: dict[int, int] = {}
-        self._unread: dict[tuple[str, bool], list[int]] = {}  # the objects that have an attribute of each name
+        self._unread: dict[
+            tuple[str, bool], list[int]
+        ] = {}  # the objects that have an attribute of each name
         self._roots: set[object] = set()
         self._pending: collections.deque[tuple[int, Callable[[Any, Any], Any], Any, str]] = (
             collections.deque()
@@ -171,8 +173,7 @@ class Snapshot:
         if isinstance(value, _UNCHANGING) or is_pure(value):
             if any(value is each for each in (getattr, hasattr, setattr, delattr, vars)):
                 self.use_every_name()
-            if "__wrapped__" in getattr(value, "__dict__", ()):  # such as a function under `@no_grad()`
-                self._attribute(index, "__wrapped__")
+            self._wrapped_by(index)
             return self._identity(value)
         return self._explore_object(value, index)
 
@@ -185,7 +186,7 @@ class Snapshot:
             return self._identity(value)
         self._attributes(index)
         if isinstance(value, type):
-            self._classes(value.__mro__[1:])
+            self._classes([*value.__mro__[1:], type(value)])
         self._identity(value)
         return id if is_library(value) else lambda namespace: (id(namespace), len(vars(namespace)))
 
@@ -232,6 +233,15 @@ class Snapshot:
             return summary
         return lambda value: (summary(value), _attribute_names(value))
 
+    def _wrapped_by(self, index: int) -> None:
+        """One of our functions may be around one of the user's, as with `@no_grad()`."""
+        value, path = self.found[index], self.guards.paths[index]
+        if "__wrapped__" in getattr(value, "__dict__", ()):
+            self._attribute(index, "__wrapped__")
+        elif isinstance(value, types.FunctionType):
+            cells = range(len(value.__closure__ or ()))
+            self._pending.extend((index, _cell, n, path) for n in cells if callable(_cell(value, n)))
+
     def _identity(self, value: object) -> Callable[[Any], Any]:
         self.guards.kept.append(value)
         return id
@@ -256,14 +266,19 @@ class Snapshot:
                 self._pending.append((0, _given, cls, cls.__name__))
 
     def _attributes(self, index: int) -> None:
-        in_library = is_library(self.found[index])
-        for name, value in vars(self.found[index]).items():
+        owner = self.found[index]
+        in_library = is_library(owner)
+        # Nobody watches which attributes the methods of such a thing as a `partialmethod` read.
+        is_unwatched = str(type(owner).__module__).partition(".")[0] in ("contextlib", "functools", "numpy")
+        for name, value in vars(owner).items():
             if name == "_abc_impl" or isinstance(value, _FIELDS) or (in_library and _is_foreign(value)):
                 continue
-            if name.startswith("__"):  # operators call their methods by no name
-                if isinstance(value, types.FunctionType) and not (in_library or "annotate" in name):
+            if name.startswith("__") and name.endswith("__"):  # operators call their methods by no name
+                if isinstance(value, (types.FunctionType, staticmethod, classmethod)) and not (
+                    in_library or "annotate" in name
+                ):
                     self._attribute(index, name)
-            elif (name, in_library) in self.names or (self.every_name and not in_library):
+            elif (name, in_library) in self.names or (self.every_name and not in_library) or is_unwatched:
                 self._attribute(index, name)
             else:
                 self._unread.setdefault((name, in_library), []).append(index)

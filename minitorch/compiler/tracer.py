@@ -23,7 +23,9 @@ DETACH = Primitive(detach)  # `detach()` and `.data` do not pass the dispatcher,
 def _dependence_on_data(op: Primitive, args: Args) -> str | None:
     if op.name == "read":
         return "it reads a tensor's values in Python, as `.item()` and `if x > 0` do"
-    by_mask = op.name == "index" and any(each is not None and each._dtype in (bool_, uint8) for each in args[1])
+    by_mask = op.name == "index" and any(
+        each is not None and each._dtype in (bool_, uint8) for each in args[1]
+    )
     if by_mask or op.name in ("nonzero", "unique_rows"):
         return "a result's shape depends on a tensor's values, as in `x[mask]`, `nonzero()` and `unique()`"
     return None

@@ -76,8 +76,7 @@ class Watcher:
         module = frame.f_globals.get("__name__") or ""
         package = module.partition(".")[0]
         if code is Tracer.run.__code__ or package in _UNSEEN_PACKAGES:
-            self._paused, frame.f_trace_lines = True, False
-            return self._until_return
+            return self._look_away(frame)
 
         by_user = bool(self.user_frames) and frame.f_back is self.user_frames[-1]
         if trust.is_library_module(module):
@@ -92,13 +91,17 @@ class Watcher:
         if package == "numpy" or (is_standard and (package in trust.PURE_PACKAGES or not by_user)):
             return None
 
-        self.user_frames.append(frame)
         self.snapshot.add_names([code.co_name])
-        is_known = code in self.snapshot.functions or code in self._inner_functions
-        if not is_known and set(code.co_freevars) - {"__class__"}:
-            self.give_up(f"the variables that `{code.co_qualname}` closes over cannot be guarded")
+        if code not in self.snapshot.functions and code not in self._inner_functions:
+            # Nothing that the function can reach leads here: this is a finalizer, or a signal's handler.
+            return self._look_away(frame)
+        self.user_frames.append(frame)
         self._inner_functions.update(each for each in code.co_consts if isinstance(each, CodeType))
         return self._in_user_code(frame, "line", None)  # a generator goes on in the middle of a line
+
+    def _look_away(self, frame: FrameType) -> Any:
+        self._paused, frame.f_trace_lines = True, False
+        return self._until_return
 
     def _until_return(self, frame: FrameType, event: str, argument: Any) -> Any:
         self._paused = event != "return"

@@ -1,6 +1,7 @@
 """A compiled function follows every change in the Python state that it reads, or else runs eagerly."""
 
 import collections
+import contextlib
 import copy
 import dataclasses
 import functools
@@ -25,7 +26,10 @@ from minitorch.compiler.frontend import RECOMPILE_LIMIT
 from minitorch.utils.checkpoint import checkpoint
 
 replayed = functools.partial(torch.compile, backend="eager")  # guards are the same, and nothing is built
-LIBRARIES = {each.__name__: each for each in (collections, dataclasses, functools, math, random, time, types)}
+LIBRARIES = {
+    each.__name__: each
+    for each in (collections, contextlib, dataclasses, functools, math, random, time, types)
+}
 
 
 def scope_of(source):
@@ -83,6 +87,23 @@ CHANGES = {
     "missing attribute": (CLASS + "c = C()\ndef f(x): return x * hasattr(c, 'z')", "c.z = 3"),
     "__dict__": (CLASS + "c = C(); c.z = 2\ndef f(x): return x * c.__dict__['z']", "c.z = 3"),
     "partial": ("f = functools.partial(torch.mul, other=2)", "f.keywords['other'] = 3"),
+    "partialmethod": (
+        "k = 2\nclass C: g = functools.partialmethod(lambda s, x: x * k)\ndef f(x): return C().g(x)",
+        "k = 3",
+    ),
+    "context manager": (
+        "k = 2\n@contextlib.contextmanager\ndef g(): yield k\ndef f(x):\n with g() as j: return x * j",
+        "k = 3",
+    ),
+    "metaclass": (
+        "k = 2\nclass T(type): __len__ = lambda c: k\nC = T('C', (), {})\nf = lambda x: x * len(C)",
+        "k = 3",
+    ),
+    "custom Function's forward": (
+        "k = 2\nclass F(torch.autograd.Function): forward = staticmethod(lambda ctx, x: x * k)\n"
+        "def f(x): return x * F.apply(x.detach())",
+        "k = 3",
+    ),
     "generator expression": ("k = 2\ndef f(x): return sum(x * k for _ in range(2))", "k = 3"),
     "identity": ("a = b = torch.ones(1)\ndef f(x): return x * (a is b)", "b = a.detach()"),
     "new identity": ("a = [];  b = []\ndef f(x): return x * (a is b)", "b = a"),
@@ -132,7 +153,10 @@ BREAKS = {
     "module's counter": (MODULE + "setattr(s, 'k', s.k + 1) or x * s.k\nf = M()", "changes self.k"),
     "append": ("def f(x):\n log.append(1)\n return x * 2", "changes log"),
     "bound append": ("add = log.append\ndef f(x):\n add(1)\n return x * 2", "`add`"),
-    "carried state": ("h = [(torch.ones(3),)]\ndef f(x):\n h[0] = (h[0][0] * 2,)\n return x * h[0][0]", "changes h"),
+    "carried state": (
+        "h = [(torch.ones(3),)]\ndef f(x):\n h[0] = (h[0][0] * 2,)\n return x * h[0][0]",
+        "changes h",
+    ),
     "iterator": ("it = iter(range(9))\ndef f(x): return x * next(it)", "`it`"),
     "random": ("def f(x): return x * random.random()", "random.random"),
     "numpy's random": ("def f(x): return x * np.random.rand()", "np.random"),
@@ -331,6 +355,35 @@ def test_backward_has_eagers_rules():
         torch.autograd.grad(compiled(x).sum(), x, create_graph=True)
 
 
+@pytest.mark.parametrize("transform", ["grad", "jacrev", "vmap"])
+def test_function_transforms(transform):
+    def function(x):
+        return (x.sin() * x).softmax(0).square().sum()
+
+    x, transform = torch.arange(4.0), getattr(torch.func, transform)
+    x = x.view(2, 2)
+    compiled = transform(torch.compile(function))
+    for _ in range(2):
+        torch.testing.assert_close(compiled(x), transform(function)(x))
+
+
+def test_batched_gradients():
+    x = torch.arange(3.0, requires_grad=True)
+    y = warmed(lambda x: (x.sin() * x).softmax(0), x)(x)
+    (rows,) = torch.autograd.grad(y, x, torch.eye(3), is_grads_batched=True)
+    torch.testing.assert_close(
+        rows, torch.autograd.functional.jacobian(lambda x: (x.sin() * x).softmax(0), x)
+    )
+
+
+def test_leaves_never_share_a_gradient():
+    a, b, c = (torch.ones(2, requires_grad=True) for _ in range(3))
+    seen, seed = [], torch.ones(2)
+    c.register_hook(seen.append)
+    warmed(lambda a, b, c: (a + b) * 2 + c * 3, a, b, c)(a, b, c).backward(seed)
+    assert len({each.data_ptr() for each in (a.grad, b.grad, c.grad, seed, seen[0])}) == 5
+
+
 def test_an_unused_output_gives_no_gradient_and_no_nan():
     a, b = torch.zeros(2, requires_grad=True), torch.ones(2, requires_grad=True)
     warmed(lambda a, b: (a * 2, a.log() * b), a, b)(a, b)[0].sum().backward()
@@ -420,7 +473,10 @@ def test_checkpointing_and_the_profiler_see_single_ops():
 
 @pytest.mark.parametrize(
     ("options", "error", "words"),
-    [({"backend": "tvm"}, RuntimeError, "Invalid backend"), ({"mode": "fast"}, RuntimeError, "Unrecognized mode")],
+    [
+        ({"backend": "tvm"}, RuntimeError, "Invalid backend"),
+        ({"mode": "fast"}, RuntimeError, "Unrecognized mode"),
+    ],
 )
 def test_unknown_options_raise(options, error, words):
     with pytest.raises(error, match=words):

@@ -127,7 +127,9 @@ def check(program, backend, device, oracle_device):
 
     # Agreement would prove nothing if programs quietly ran eagerly. Only these two reasons may occur.
     reasons = [str(each.message) for each in caught if "compile()" in str(each.message)]
-    assert all("in a way that autograd records" in each or "backward fails" in each for each in reasons), reasons
+    assert all("in a way that autograd records" in each or "backward fails" in each for each in reasons), (
+        reasons
+    )
     return not reasons
 
 

@@ -13,7 +13,24 @@ import minitorch as torch
 from minitorch.compiler import explain, operations
 from minitorch.nn import functional as F
 
-EDGES = [0.0, -0.0, 1e-42, -1e-30, 0.3, -0.5, 1.0, -1.0, 2.5, 50.0, -88.0, -200.0, 3e38, math.inf, -math.inf, math.nan]
+EDGES = [
+    0.0,
+    -0.0,
+    1e-42,
+    -1e-30,
+    0.3,
+    -0.5,
+    1.0,
+    -1.0,
+    2.5,
+    50.0,
+    -88.0,
+    -200.0,
+    3e38,
+    math.inf,
+    -math.inf,
+    math.nan,
+]
 
 
 def twice(function, *args):
@@ -25,7 +42,16 @@ def twice(function, *args):
 
 def every_line(x, y):
     unary = [getattr(torch, name) for name in operations._LIBRARY]
-    unary += [torch.neg, torch.abs, torch.sign, torch.reciprocal, torch.rsqrt, torch.sqrt, torch.exp, torch.log]
+    unary += [
+        torch.neg,
+        torch.abs,
+        torch.sign,
+        torch.reciprocal,
+        torch.rsqrt,
+        torch.sqrt,
+        torch.exp,
+        torch.log,
+    ]
     unary += [torch.tanh, torch.sigmoid, torch.relu, F.silu, F.leaky_relu, F.hardtanh, F.gelu, torch.isnan]
     binary = [torch.add, torch.sub, torch.rsub, torch.mul, torch.div, torch.maximum, torch.minimum]
     binary += [torch.eq, torch.ne, torch.lt, torch.le, torch.gt, torch.ge]
@@ -38,7 +64,11 @@ def every_line(x, y):
         "three": [torch.addcmul(x, x, y, value=0.5), torch.addcdiv(x, x, y, value=0.5)],
         "clamp": [x.clamp(-1, 2), x.clamp(min=y), x.clamp(max=0), x.clamp(2, -1)],
         "logic": [above & below, above | below, ~above, above.logical_and(below), above.logical_or(below)],
-        "choice": [torch.where(above, x, y), torch.where(above, 1.0, math.nan), x.masked_fill(above, -math.inf)],
+        "choice": [
+            torch.where(above, x, y),
+            torch.where(above, 1.0, math.nan),
+            x.masked_fill(above, -math.inf),
+        ],
         "mixed": [x * above, above * 0.5, x.double(), x.float(), x * 1e39, x + True, x.clone().fill_(-2)],
         "folds": [(x + y).amax(-1), (x + y).amin(-1), torch.maximum(x, y)[:, :-1].amin(-1), (x * y).sum(-1)],
     }
@@ -109,7 +139,12 @@ def test_a_layer_norm_joins_its_neighbours_in_reused_memory(device):
 
 def test_one_call_shows_the_graphs_and_the_source():
     text = str(explain(lambda x: (x * 2).tanh())(torch.ones(3, requires_grad=True)))
-    for part in ("input x: float32[3]", "v0: float32[3] = mul(x, 2)", "void kernel_0(", "tanh_backward(grad0"):
+    for part in (
+        "input x: float32[3]",
+        "v0: float32[3] = mul(x, 2)",
+        "void kernel_0(",
+        "tanh_backward(grad0",
+    ):
         assert part in text
 
 
@@ -146,6 +181,8 @@ def test_processes_share_the_cache_and_mend_it(tmp_path):
     assert cut.stat().st_size > 5000 and all(path.stat().st_mtime_ns == built[path] for path in whole)
 
 
-@pytest.mark.parametrize("fault", [{"CC": "no-such-compiler"}, {"CC": "false"}, {"MINITORCH_CACHE_DIR": __file__}])
+@pytest.mark.parametrize(
+    "fault", [{"CC": "no-such-compiler"}, {"CC": "false"}, {"MINITORCH_CACHE_DIR": __file__}]
+)
 def test_without_a_compiler_it_warns_once_and_replays(fault):
     assert finish(start(**fault)).count("cannot build C") == 1
