@@ -18,6 +18,7 @@ import inspect
 import pickle
 import warnings
 from collections.abc import Callable, Sequence
+from datetime import timedelta
 from typing import Any, TypeAlias, cast
 
 import numpy as np
@@ -91,6 +92,15 @@ def _hand_over(work: Work, async_op: bool) -> Work | None:
     work.wait()
     complete_finished()
     return None
+
+
+def _either(rank: int | None, place: int | None, group: ProcessGroup) -> int:
+    """The rank named by its number in the job (`src`), or by its place in the group (`group_src`)."""
+    if rank is not None and place is None:
+        return rank
+    if rank is None and place is not None and 0 <= place < group.size():
+        return group.ranks[place]
+    raise ValueError(f"Name the other rank once: by its global rank, or its group rank below {group.size()}")
 
 
 def _check_op(op: ReduceOp) -> ReduceOp:
@@ -179,22 +189,31 @@ def all_gather(
 
 
 @_members_only
-def broadcast(tensor: Tensor, src: int, group: Group = None, async_op: bool = False) -> Work | None:
+def broadcast(
+    tensor: Tensor,
+    src: int | None = None,
+    group: Group = None,
+    async_op: bool = False,
+    group_src: int | None = None,
+) -> Work | None:
     """Replace the tensor on every rank by that of rank `src`."""
     group = resolve(group)
     engine = group.engine_for(tensor)
     staged = _staged(tensor, engine)
-    test = engine.broadcast(staged, group.place_of(src))
+    test = engine.broadcast(staged, group.place_of(_either(src, group_src, group)))
     return _hand_over(group.track("broadcast", test, lambda: _write(tensor, staged)), async_op)
 
 
 @_members_only
 def barrier(
-    group: Group = None, async_op: bool = False, device_ids: Sequence[int] | None = None
+    group: Group = None,
+    async_op: bool = False,
+    device_ids: Sequence[int] | None = None,
+    timeout: timedelta | None = None,
 ) -> Work | None:
     """Wait until every rank has got here."""
     group = resolve(group)
-    return _hand_over(group.track("barrier", group.comm.Ibarrier().Test), async_op)
+    return _hand_over(group.track("barrier", group.comm.Ibarrier().Test, timeout=timeout), async_op)
 
 
 # From one rank to another
@@ -220,36 +239,44 @@ def _place_of_other(rank: int, group: ProcessGroup) -> int:
 
 
 @_members_only
-def isend(tensor: Tensor, dst: int, group: Group = None, tag: int = 0) -> Work:
+def isend(
+    tensor: Tensor, dst: int | None = None, group: Group = None, tag: int = 0, group_dst: int | None = None
+) -> Work:
     """Start sending a tensor to rank `dst`. Leave it unchanged until `wait()` returns."""
     group = resolve(group)
-    engine = group.engine_for(tensor)
+    engine, dst = group.engine_for(tensor), _either(dst, group_dst, group)
     test = engine.send(_staged(tensor, engine), _place_of_other(dst, group), tag)
     return _track_message("send", test, lambda: None, (job.join().rank, dst), tag, group)
 
 
 @_members_only
-def irecv(tensor: Tensor, src: int, group: Group = None, tag: int = 0) -> Work:
+def irecv(
+    tensor: Tensor, src: int | None = None, group: Group = None, tag: int = 0, group_src: int | None = None
+) -> Work:
     """Start filling a tensor with the next one that rank `src` sends with this tag."""
     group = resolve(group)
-    engine = group.engine_for(tensor)
+    engine, src = group.engine_for(tensor), _either(src, group_src, group)
     staged = _staged(tensor, engine)
     test = engine.recv(staged, _place_of_other(src, group), tag)
     return _track_message("recv", test, lambda: _write(tensor, staged), (src, job.join().rank), tag, group)
 
 
 @_members_only
-def send(tensor: Tensor, dst: int, group: Group = None, tag: int = 0) -> None:
+def send(
+    tensor: Tensor, dst: int | None = None, group: Group = None, tag: int = 0, group_dst: int | None = None
+) -> None:
     """Send a tensor to rank `dst`. This may not return until that rank calls `recv`."""
-    isend(tensor, dst, group, tag).wait()
+    isend(tensor, dst, group, tag, group_dst).wait()
 
 
 @_members_only
-def recv(tensor: Tensor, src: int | None = None, group: Group = None, tag: int = 0) -> int:
+def recv(
+    tensor: Tensor, src: int | None = None, group: Group = None, tag: int = 0, group_src: int | None = None
+) -> int:
     """Fill a tensor with what rank `src`, or else any rank, sends. Returns the sender."""
     group = resolve(group)
-    if src is None:
-        src = _next_sender(group.engine_for(tensor), group, tag)
+    from_any = src is None and group_src is None
+    src = _next_sender(group.engine_for(tensor), group, tag) if from_any else _either(src, group_src, group)
     irecv(tensor, src, group, tag).wait()
     return src
 

@@ -47,13 +47,19 @@ def fully_shard(
     *,
     mesh: DeviceMesh | None = None,
     reshard_after_forward: bool | None = None,
+    shard_placement_fn: None = None,
+    mp_policy: None = None,
+    offload_policy: None = None,
     ignored_params: Collection[Parameter] | None = None,
+    dp_mesh_dims: None = None,
 ) -> Modules:
     """Slice a module's parameters among the ranks, but for those of submodules that are sharded already.
 
     Call it on each block and then on the whole model, so that one block at a time is gathered.
     `reshard_after_forward=False` keeps them gathered until backward: more memory, less traffic.
     """
+    models.refuse_options("fully_shard", shard_placement_fn=shard_placement_fn, dp_mesh_dims=dp_mesh_dims)
+    models.refuse_options("fully_shard", mp_policy=mp_policy, offload_policy=offload_policy)
     if not isinstance(module, Module):
         for each in module:
             fully_shard(

@@ -78,9 +78,15 @@ class ProcessGroup:
             )
         return self.engines[tensor.device.type]
 
-    def track(self, name: str, test: Test, finish: Callable[[], object] = lambda: None) -> Work:
+    def track(
+        self,
+        name: str,
+        test: Test,
+        finish: Callable[[], object] = lambda: None,
+        timeout: timedelta | None = None,
+    ) -> Work:
         """The handle of a collective that all the group's ranks start."""
-        return Work(name, test, finish, self.number, self.ranks, self.timeout)
+        return Work(name, test, finish, self.number, self.ranks, timeout or self.timeout)
 
 
 def _engine_kinds(backend: str) -> dict[str, type[Engine]]:

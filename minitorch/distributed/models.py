@@ -32,6 +32,12 @@ def check_same_on_all_ranks(wrapper: str, tensors: Iterable[tuple[str, Tensor]],
                 )
 
 
+def refuse_options(wrapper: str, **options: object) -> None:
+    """Raise if one of these options of torch's, which minitorch lacks, was given."""
+    if given := [name for name, value in options.items() if value is not None]:
+        raise NotImplementedError(f"minitorch's {wrapper} does not support {', '.join(given)}; leave it out")
+
+
 def tensors_in(value: object) -> Iterator[Tensor]:
     """The tensors in what a model takes or returns."""
     if isinstance(value, Tensor):

@@ -134,13 +134,13 @@ def check_a_message_of_another_size(rank, size):
 
 def check_timeout(rank, size):
     if rank == 0:
-        work = dist.barrier(async_op=True)
+        work = dist.barrier(async_op=True, timeout=timedelta(seconds=0.01))
         with raises(dist.DistBackendError, "Timed out after 0.01 s in barrier"):
-            work.wait(timedelta(seconds=0.01))
+            work.wait()
     go = torch.zeros(1)
     for other in range(1, size):  # only now may the others come
         dist.send(go, other) if rank == 0 else dist.recv(go, 0) if rank == other else None
-    work.wait() if rank == 0 else dist.barrier()
+    work.wait(timedelta(minutes=2)) if rank == 0 else dist.barrier()
 
 
 def check_ddp(rank, size):
@@ -345,6 +345,8 @@ def check_sharding_mistakes(rank, size):
         torch.save(model.state_dict(), io.BytesIO())
     with raises(RuntimeError, "cannot be copied"):
         copy.deepcopy(model)
+    with raises(NotImplementedError, "does not support mp_policy"):
+        fully_shard(nn.Linear(2, 2), mp_policy=object())
     with raises(AssertionError, "already been applied"):
         fully_shard(model)
     with raises(ValueError, "do not implement forward"):

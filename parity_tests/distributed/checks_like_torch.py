@@ -102,7 +102,14 @@ def check_subgroup(rank, size):
     group, total, sent = dist.new_group([size - 1, size - 2]), own(rank, 3), own(rank, 3)
     dist.all_reduce(total, group=group)
     dist.broadcast(sent, size - 1, group)
-    return total, sent, dist.get_rank(group), dist.get_world_size(group)
+    by_place, message = own(rank, 3), own(rank, 3)
+    if rank >= size - 2:
+        dist.broadcast(by_place, group=group, group_src=1)
+        if rank == size - 1:
+            dist.send(message, group=group, group_dst=0)
+        else:
+            dist.recv(message, group=group, group_src=1)
+    return total, sent, by_place, message, dist.get_rank(group), dist.get_world_size(group)
 
 
 def check_mistakes(rank, size):
@@ -113,6 +120,7 @@ def check_mistakes(rank, size):
         error_of(dist.all_gather, [torch.zeros(2).long()] * size, torch.zeros(2)),
         error_of(dist.all_gather_into_tensor, torch.zeros(2 * size + 1), torch.zeros(2)),
         error_of(dist.send, torch.zeros(2), rank),
+        error_of(dist.broadcast, torch.zeros(2)),
         error_of(dist.new_group, [size]),
         error_of(DDP, nn.ReLU()),
         error_of(DDP, nn.LazyLinear(2)),

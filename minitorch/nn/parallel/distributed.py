@@ -14,7 +14,7 @@ import minitorch
 from minitorch import Tensor
 from minitorch.core.devices import DeviceLike
 from minitorch.cuda.devices import resolve_gpu
-from minitorch.distributed import collectives, groups, models
+from minitorch.distributed import DeviceMesh, collectives, groups, models
 from minitorch.nn.modules.module import Module
 from minitorch.nn.parallel.data_parallel import scatter
 from minitorch.nn.parallel.reducer import Reducer, buckets_of
@@ -45,11 +45,25 @@ class DistributedDataParallel(Module):
         check_reduction: bool = False,
         gradient_as_bucket_view: bool = False,
         static_graph: bool = False,
-        *,
+        delay_all_reduce_named_params: None = None,
+        param_to_hook_all_reduce: None = None,
+        mixed_precision: None = None,
+        device_mesh: DeviceMesh | None = None,
+        skip_all_reduce_unused_params: bool = False,
+        bucket_cap_mb_list: Sequence[int] | None = None,
+        batched_grad_copy: bool = False,
         forward_sync_buffers: bool | None = None,
     ) -> None:
         super().__init__()
-        self.process_group = groups.resolve(process_group)
+        models.refuse_options(
+            "DDP",
+            delay_all_reduce_named_params=delay_all_reduce_named_params,
+            param_to_hook_all_reduce=param_to_hook_all_reduce,
+            mixed_precision=mixed_precision,
+        )
+        if process_group is not None and device_mesh is not None:
+            raise RuntimeError("Cannot specify both process_group and device_mesh; pass one of them.")
+        self.process_group = groups.resolve(device_mesh.get_group() if device_mesh else process_group)
         if any(map(is_lazy, module.parameters())):
             raise RuntimeError(
                 "Modules with uninitialized parameters can't be used with DistributedDataParallel. "
