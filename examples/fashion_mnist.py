@@ -206,7 +206,7 @@ def parse_arguments(arguments=None):
     add("--data", type=Path, default="out/data", help="the folder that has, or gets, FashionMNIST/raw")
     add("--download", action="store_true", help="download the data set if it is not there")
     add("--limit", type=at_least(2), help="use only this many training and test images")
-    add("--epochs", type=at_least(1), default=4, help="passes over the data, at most")
+    add("--epochs", type=at_least(1), default=3, help="passes over the data, at most")
     add("--patience", type=at_least(1), default=2, help="stop after this many epochs without improvement")
     add("--batch-size", type=at_least(1), default=128, help="images in a batch")
     add("--width", type=at_least(1), default=16, help="the layers' sizes are multiples of this")
