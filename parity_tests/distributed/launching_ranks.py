@@ -45,7 +45,7 @@ def started(command, cwd=None, **variables):
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,
-        start_new_session=True,
+        process_group=0,
     )
     with process:
         try:

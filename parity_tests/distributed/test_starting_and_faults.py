@@ -105,7 +105,9 @@ def test_a_fault_before_the_group_is_made(starter, script):
     ended = run(
         *STARTERS[starter], script("assert os.environ['RANK'] == '0', 'early'\ndist.init_process_group()")
     )
-    assert ended.returncode != 0 and "AssertionError: early" in ended.stderr
+    assert "AssertionError: early" in ended.stderr
+    # Without MPI the rank ends by a signal. The usual mpiexec makes that its status; this one only says so.
+    assert "signaled with Terminated" in ended.stderr if starter == "runner" else ended.returncode == 1
 
 
 @slow
