@@ -15,10 +15,17 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeVar, cast, overload
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from minitorch.compiler.capture import Unsupported
-from minitorch.compiler.frontend import CompiledFunction, OptimizedModule, call_module, compiled_function
+from minitorch.compiler.frontend import (
+    RECOMPILE_LIMIT,
+    CompiledFunction,
+    OptimizedModule,
+    Options,
+    call_module,
+    compiled_function,
+)
 from minitorch.compiler.tracer import Tracer
 from minitorch.core.missing import explain_attributes
 from minitorch.core.state import state
@@ -29,51 +36,55 @@ __all__ = ["Explanation", "Unsupported", "compile", "disable", "explain", "is_co
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_FUSES = {"inductor": True, "eager": False, "aot_eager": False}
+_FUSES = {None: True, "inductor": True, "eager": False, "aot_eager": False}
 _MODES = (None, "default", "reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs")
 
 
-@overload
-def compile(model: F, **options: Any) -> F: ...
-@overload
-def compile(model: None = None, **options: Any) -> Callable[[F], F]: ...
 def compile(
-    model: Any = None,
+    model: Callable[..., Any] | None = None,
     *,
     fullgraph: bool = False,
     dynamic: bool | None = None,
-    backend: str = "inductor",
+    backend: str | None = None,
     mode: str | None = None,
     options: dict[str, Any] | None = None,
+    name: str | None = None,
     disable: bool = False,
+    recompile_limit: int | None = None,
+    isolate_recompiles: bool = False,
+    shapes_spec: object = None,
 ) -> Any:
     """A function or module that does the same as `model`, faster. It also works as a decorator.
 
-    A call that no graph can stand in for runs eagerly, with a warning; with `fullgraph` it raises. The
-    backends "eager" and "aot_eager" replay the graph without generating kernels. `dynamic`, `mode` and
-    `options` are hints, and are ignored.
+    A call that no graph can stand in for runs eagerly, with a warning; with `fullgraph` it raises. So does
+    one that needs a new trace after `recompile_limit` of them. The backends "eager" and "aot_eager" replay
+    the graph without generating kernels. The other arguments are hints, and are ignored.
     """
-    if not isinstance(backend, str) or backend not in _FUSES:
-        raise RuntimeError(f"Invalid backend: {backend!r}; compile() has {', '.join(map(repr, _FUSES))}")
+    if backend not in _FUSES:
+        raise RuntimeError(f"Invalid backend: {backend!r}; compile() has 'inductor', 'eager' and 'aot_eager'")
     if mode not in _MODES:
         raise RuntimeError(f"Unrecognized mode={mode}; compile() knows {', '.join(map(str, _MODES[1:]))}")
-    if model is None:
-        return functools.partial(compile, fullgraph=fullgraph, backend=backend, disable=disable)
-    if not callable(model) or isinstance(model, type):
-        raise TypeError(f"compile() needs a function or an instance of a module, not {model!r}")
-    if disable:
-        return model
-    return (OptimizedModule if isinstance(model, Module) else compiled_function)(
-        model, fullgraph, _FUSES[backend]
+    chosen = Options(
+        fullgraph, _FUSES[backend], RECOMPILE_LIMIT if recompile_limit is None else recompile_limit
     )
+
+    def wrap(model: Callable[..., Any]) -> Any:
+        if not callable(model) or isinstance(model, type):
+            raise TypeError(f"compile() needs a function or an instance of a module, not {model!r}")
+        if disable:
+            return model
+        return (
+            OptimizedModule(model, chosen) if isinstance(model, Module) else compiled_function(model, chosen)
+        )
+
+    return wrap if model is None else wrap(model)
 
 
 def compile_in_place(module: Module, **options: Any) -> None:
     """What `Module.compile` does."""
     compiled = compile(module, **options)
     if compiled is not module:
-        cache = compiled._compiled
-        module._compiled_call_impl = CompiledFunction(_call_uncompiled, cache.fullgraph, cache.fused)
+        module._compiled_call_impl = CompiledFunction(_call_uncompiled, compiled._compiled.options)
 
 
 def _call_uncompiled(self: Module, /, *args: Any, **kwargs: Any) -> Any:
@@ -103,7 +114,7 @@ def _end_traces(name: str) -> None:
 
 class _Disabled(OptimizedModule):
     def __init__(self, module: Module) -> None:
-        super().__init__(module, fullgraph=False, fused=False)
+        super().__init__(module, Options())
 
     def forward(self, /, *args: Any, **kwargs: Any) -> Any:
         _end_traces(type(self._orig_mod).__name__)
@@ -141,7 +152,7 @@ def explain(model: Callable[..., Any]) -> Callable[..., Explanation]:
         function = model._orig_mod if type(model) is OptimizedModule else model
         if isinstance(function, Module):
             function, args = call_module, (function, *args)
-        compiled = CompiledFunction(function, fullgraph=False, fused=True)
+        compiled = CompiledFunction(function, Options())
         compiled.has_warned = True
         compiled.trace(*args, **kwargs)
         _, executable, reason = compiled.entries[0]

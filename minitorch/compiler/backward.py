@@ -149,7 +149,7 @@ def trace_backward(tracer: Tracer, outputs: Sequence[Tensor], input_edges: Seque
 
 
 def _hand_over(grad: Tensor, node: tape.Node | None) -> None:
-    """Let a leaf keep a gradient whose memory is new, if no hook sees it and it is laid out as a copy would be."""
+    """Let a leaf keep a gradient in new memory, if no hook sees it and a copy would look the same."""
     if isinstance(node, tape.AccumulateGrad) and not (
         node.variable._hooks or node._pre_hooks or node._post_hooks
     ):
@@ -197,14 +197,9 @@ class CompiledFunctionBackward(tape.Node):
         program(memory)
         found = [None if value is None else tensor_of(memory, value) for value in results]
         if state.backward_pass is not None and not (self._post_hooks or state.backward_pass.captured):
-            uses = Counter(value.buffer for value in results if value is not None)
-            for value, grad, (node, _) in zip(results, found, self._edges):
-                if (
-                    value
-                    and grad is not None
-                    and uses[value.buffer] == 1
-                    and value.buffer not in program.given
-                ):
+            owners = Counter([*program.given, *(each.buffer for each in results if each is not None)])
+            for result, grad, (node, _) in zip(results, found, self._edges):
+                if result is not None and grad is not None and owners[result.buffer] == 1:
                     _hand_over(grad, node)
         return found
 

@@ -92,8 +92,9 @@ def _can_build_c(compiler: str | None, folder: Path) -> bool:
         tempfile.TemporaryFile(dir=folder).close()
     except (OSError, BuildError) as error:
         warnings.warn(
-            f"compile() cannot build C, so it replays its graphs on NumPy, which is slower: {error}. It needs "
-            "a C compiler (gcc or clang as `cc`, or named by CC) and a folder to write to (MINITORCH_CACHE_DIR).",
+            f"compile() cannot build C, so it replays its graphs on NumPy, which is slower: {error}. "
+            "It needs a C compiler (gcc or clang as `cc`, or named by CC) and a folder to write to "
+            "(MINITORCH_CACHE_DIR).",
             stacklevel=2,
         )
         return False

@@ -66,7 +66,7 @@ def _edge_of(tensor: Tensor) -> Edge:
 
 
 class Capture:
-    """Makes a call, `(function, kwargs, *args)`. Afterwards there is a `trace`, or else a `reason` why not."""
+    """Makes a call, `(function, kwargs, *args)`. Afterwards there is a `trace`, or a `reason` why not."""
 
     def __init__(self, call: tuple[Any, ...], argument_names: Sequence[str], fullgraph: bool) -> None:
         self.call, self.argument_names, self.fullgraph = call, argument_names, fullgraph
@@ -87,8 +87,9 @@ class Capture:
     def _raise_if_required(self) -> None:
         if self.fullgraph and self.reason is not None:
             raise Unsupported(
-                f"Graph break: compile(fullgraph=True) cannot make one graph of this call, because {self.reason}"
-                "\nMove that out of the compiled function, or leave out fullgraph=True to let it run eagerly."
+                "Graph break: compile(fullgraph=True) cannot make one graph of this call, because "
+                f"{self.reason}\nMove that out of the compiled function, or leave out fullgraph=True to let "
+                "it run eagerly."
             )
 
     def run(self) -> Any:

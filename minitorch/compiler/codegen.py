@@ -240,7 +240,8 @@ class CudaKernelWriter(KernelWriter):
         if self.has_rows:
             header = f"for (long long turn = threadIdx.x; turn < {self.width}; turn += blockDim.x)"
         else:
-            header = f"long long turn = (long long) blockIdx.x * blockDim.x + threadIdx.x;\nif (turn < {self.size})"
+            self.write("long long turn = (long long) blockIdx.x * blockDim.x + threadIdx.x;")
+            header = f"if (turn < {self.size})"
         with self.nested([header]):
             self.write_counters("turn", rows=False)
             yield

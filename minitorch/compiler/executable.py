@@ -21,7 +21,7 @@ from minitorch.tape.saved import SavedTensor
 
 
 class Executable:
-    """A trace after all the passes. With `fused`, it generates kernels; without, it replays the primitives."""
+    """A trace after all the passes. With `fused` it generates kernels; without, it replays the ops."""
 
     def __init__(self, trace: Trace, fused: bool) -> None:
         self.trace, graph = trace, trace.forward

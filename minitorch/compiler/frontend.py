@@ -18,6 +18,14 @@ from minitorch.nn import Module
 RECOMPILE_LIMIT = 8
 
 
+class Options(NamedTuple):
+    """What the user has asked of `compile`."""
+
+    fullgraph: bool = False
+    fused: bool = True
+    recompile_limit: int = RECOMPILE_LIMIT
+
+
 class Entry(NamedTuple):
     """What to do with calls that pass the guards: run the executable, or for some `reason` the function."""
 
@@ -31,14 +39,14 @@ class CompiledFunction:
 
     instances: weakref.WeakSet[CompiledFunction] = weakref.WeakSet()
 
-    def __init__(self, function: Callable[..., Any], fullgraph: bool, fused: bool) -> None:
-        self.__wrapped__, self.fullgraph, self.fused = function, fullgraph, fused
+    def __init__(self, function: Callable[..., Any], options: Options) -> None:
+        self.__wrapped__, self.options = function, options
         self.entries: list[Entry] = []
         self.has_warned = False
         self.instances.add(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return CompiledFunction, (self.__wrapped__, self.fullgraph, self.fused)  # a copy traces anew
+        return CompiledFunction, (self.__wrapped__, self.options)  # a copy traces anew
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         function = self.__wrapped__
@@ -58,12 +66,10 @@ class CompiledFunction:
                     return executable(memory, inputs)
             changed = changed or failure or "how its tensors share memory"
 
-        if len(self.entries) < RECOMPILE_LIMIT:
+        if len(self.entries) < self.options.recompile_limit:
             return self.trace(*args, **kwargs)
-        reason = (
-            f"it has been traced {RECOMPILE_LIMIT} times, the recompile limit, and now {changed} has changed."
-        )
-        if self.fullgraph:
+        reason = f"it has reached the recompile limit of {len(self.entries)}, and now {changed} has changed."
+        if self.options.fullgraph:
             raise Unsupported(
                 f"compile(fullgraph=True) gives up, because {reason} Pass such values as tensors."
             )
@@ -73,10 +79,10 @@ class CompiledFunction:
     def trace(self, /, *args: Any, **kwargs: Any) -> Any:
         """Make the call eagerly, and add an entry for calls like it."""
         names = _argument_names(self.__wrapped__, len(args))
-        capture = Capture((self.__wrapped__, kwargs, *args), names, self.fullgraph)
+        capture = Capture((self.__wrapped__, kwargs, *args), names, self.options.fullgraph)
         try:
             result = capture.run()
-            executable = None if capture.trace is None else Executable(capture.trace, self.fused)
+            executable = None if capture.trace is None else Executable(capture.trace, self.options.fused)
             self.entries.append(Entry(capture.snapshot.guards, executable, capture.reason))
             if capture.reason is not None:
                 self._warn(capture.reason)
@@ -107,9 +113,9 @@ def call_module(self: Module, /, *args: Any, **kwargs: Any) -> Any:
     return self(*args, **kwargs)
 
 
-def compiled_function(function: Callable[..., Any], fullgraph: bool, fused: bool) -> Callable[..., Any]:
+def compiled_function(function: Callable[..., Any], options: Options) -> Callable[..., Any]:
     """A real function, so that it can be a method too."""
-    compiled = CompiledFunction(function, fullgraph, fused)
+    compiled = CompiledFunction(function, options)
 
     @functools.wraps(function, updated=())
     def call(*args: Any, **kwargs: Any) -> Any:
@@ -123,8 +129,8 @@ class OptimizedModule(Module):
 
     _orig_mod: Module
 
-    def __init__(self, module: Module, fullgraph: bool, fused: bool) -> None:
-        vars(self).update(vars(Module()), _compiled=CompiledFunction(call_module, fullgraph, fused))
+    def __init__(self, module: Module, options: Options) -> None:
+        vars(self).update(vars(Module()), _compiled=CompiledFunction(call_module, options))
         self._modules["_orig_mod"] = module
 
     def forward(self, /, *args: Any, **kwargs: Any) -> Any:

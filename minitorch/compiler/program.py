@@ -54,8 +54,8 @@ class Call:
             if tensor._shape != value.shape or tensor._strides != value.strides:
                 raise RuntimeError(
                     f"{node.op.name}() gave shape {list(value.shape)} when it was compiled, and now gives "
-                    f"{list(tensor._shape)}. A shape that depends on the data cannot be compiled; call this op "
-                    "outside the compiled function."
+                    f"{list(tensor._shape)}. A shape that depends on the data cannot be compiled; "
+                    "call this op outside the compiled function."
                 )
             bind(memory, value, tensor)
 

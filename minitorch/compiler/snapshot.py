@@ -83,6 +83,10 @@ def _attribute_names(owner: Any) -> tuple[str, ...]:
     return tuple(vars(owner))
 
 
+def _function_summary(function: types.FunctionType) -> object:
+    return function.__code__, id(function.__globals__)  # so a lambda made anew for each call is the same
+
+
 def _tensor_summary(tensor: Tensor) -> object:
     requires_grad = tensor._requires_grad, tensor.requires_grad
     layout = tensor._dtype, tensor._device, tensor._shape, tensor._strides
@@ -191,7 +195,8 @@ class Snapshot:
         return id if is_library(value) else lambda namespace: (id(namespace), len(vars(namespace)))
 
     def _explore_object(self, value: Any, index: int) -> Callable[[Any], Any]:
-        path, summary = self.guards.paths[index], None
+        path = self.guards.paths[index]
+        summary: Callable[[Any], Any] | None = None
         if is_lazy(value):
             self.give_up(f"{path} is lazy, and gets its shape only in this call")
             return type
@@ -216,7 +221,7 @@ class Snapshot:
             self.functions.add(value.__code__)
             self._pending.extend((index, _cell, *cell) for cell in enumerate(value.__code__.co_freevars))
             self._parts(index, ("__defaults__", "__kwdefaults__"))
-            summary = lambda function: (function.__code__, id(function.__globals__))  # noqa: E731
+            summary = _function_summary
         elif type(value) in _PARTS:
             self._parts(index, _PARTS[type(value)])
         elif any(map(is_native, type(value).__mro__[:-1])):

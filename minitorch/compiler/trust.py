@@ -63,7 +63,7 @@ def is_library(value: Any) -> bool:
     """Whether this is a module or a class of minitorch."""
     if isinstance(value, types.ModuleType):
         return is_library_module(value.__name__)
-    return isinstance(value, type) and is_library_module(value.__module__)
+    return isinstance(value, type) and is_library_module(str(value.__module__))
 
 
 def is_layer_module(name: str) -> bool:
@@ -102,7 +102,7 @@ def is_pure(value: Any) -> bool:
         return True
     if isinstance(value, (Tensor, Module, tuple)):
         return False
-    if _is_within(type(value).__module__, (*_OPS, "compiler")) or type(value).__module__ == "typing":
+    if _is_within(str(type(value).__module__), (*_OPS, "compiler")) or type(value).__module__ == "typing":
         return True
     if isinstance(value, types.FunctionType):
         module = value.__globals__.get("__name__", "")

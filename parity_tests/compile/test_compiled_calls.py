@@ -63,7 +63,8 @@ CHANGES = {
         "put(3)",
     ),
     "closure under no_grad": (
-        "def make(k): return torch.no_grad()(lambda x: x * k[0])\nc = [2]; g = make(c); f = lambda x: x * g(x)",
+        "def make(k): return torch.no_grad()(lambda x: x * k[0])\n"
+        "c = [2]; g = make(c); f = lambda x: x * g(x)",
         "c[0] = 3",
     ),
     "nested list": ("k = {'a': [1, (2,)]}\ndef f(x): return x * k['a'][1][0]", "k['a'][1] = (3,)"),
@@ -203,7 +204,8 @@ def test_the_reason_names_the_line():
         y = x * 2
         return y * y.max().item()
 
-    line = f'"{__file__}", line {function.__code__.co_firstlineno + 2}, in function\n    return y * y.max().item()'
+    number = function.__code__.co_firstlineno + 2
+    line = f'"{__file__}", line {number}, in function\n    return y * y.max().item()'
     assert line in str(explain(function)(torch.ones(2)))
 
 
@@ -295,7 +297,7 @@ def test_new_objects_of_the_same_kind_need_no_new_trace():
 
 def test_the_recompile_limit():
     compiled, x = replayed(lambda x, k: x * k), torch.ones(1, requires_grad=True)
-    with pytest.warns(UserWarning, match="recompile limit, and now k has changed"):
+    with pytest.warns(UserWarning, match="recompile limit of 8, and now k has changed"):
         assert [compiled(x, k).item() for k in range(12)] == list(range(12))
     assert was_replayed(compiled, x, 0) and not was_replayed(compiled, x, 11)
     torch.compiler.reset()
