@@ -13,8 +13,9 @@ INTRODUCTION = """# What minitorch offers
 Each name means what it means in torch 2.13 and takes the same parameters, so
 [torch's reference](https://docs.pytorch.org/docs/stable/) serves for both. Where they part is listed in
 [differences.md](differences.md). These are minitorch's own: `alias_as_torch`, `use_plain_kernels`,
-`dispatch`, `viz`, and all of `testing` but `assert_close`. A name that is not here is not public.
-`minitorch.multiprocessing` is Python's own, and `minitorch.nn.common_types` has torch's annotations.
+`dispatch`, `viz`, `compiler.explain`, and all of `testing` but `assert_close`. `vision` is torchvision's.
+`minitorch.multiprocessing` is Python's own plus `spawn`, and `minitorch.nn.common_types` has torch's
+annotations. A name that is not here is not public.
 """
 NAMESPACES = """
 minitorch minitorch.Tensor minitorch.autograd minitorch.autograd.function minitorch.autograd.functional
@@ -25,7 +26,12 @@ minitorch.optim.lr_scheduler minitorch.optim.swa_utils minitorch.utils.data mini
 minitorch.utils.hooks minitorch.serialization minitorch.amp minitorch.profiler minitorch.cuda
 minitorch.cuda.amp minitorch.accelerator minitorch.backends.cuda minitorch.backends.cudnn
 minitorch.backends.mps minitorch.version minitorch.xpu minitorch.dispatch minitorch.testing minitorch.viz
-minitorch.jit minitorch.types minitorch.nn.parallel
+minitorch.jit minitorch.types minitorch.nn.parallel minitorch.special minitorch.func
+minitorch.distributions minitorch.compiler minitorch.export minitorch.onnx minitorch.distributed
+minitorch.distributed.fsdp minitorch.distributed.checkpoint.state_dict minitorch.distributed.device_mesh
+minitorch.distributed.tensor minitorch.vision.datasets minitorch.vision.transforms
+minitorch.vision.transforms.functional minitorch.vision.transforms.v2 minitorch.vision.models
+minitorch.vision.utils minitorch.vision.io
 """.split()
 
 

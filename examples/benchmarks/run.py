@@ -2,6 +2,7 @@
 
     python examples/benchmarks/run.py                       # the six workloads
     python examples/benchmarks/run.py gpt resnet --device cuda --scale 10
+    python examples/benchmarks/run.py --compile             # our models compiled, torch's still eager
     python examples/benchmarks/run.py --growth              # ten times the work: how time and memory grow
     python examples/benchmarks/run.py --leak                # memory over 1,000 steps with the collector off
 
@@ -31,6 +32,7 @@ class Measurement(NamedTuple):
     peak_mb: float  # of the process; on a GPU, of its tensors
     added_mb: float  # the part of the peak that the steps added
     losses: list[float]
+    first_seconds: float
 
 
 def peak_mb(torch, device):
@@ -40,26 +42,31 @@ def peak_mb(torch, device):
 
 
 def build(library, name, device, scale):
-    torch = importlib.import_module(library)
+    """The library "compiled" is minitorch, with the model under `compile`."""
+    torch = importlib.import_module("minitorch" if library == "compiled" else library)
     torch.manual_seed(0)
-    return torch, WORKLOADS[name](torch, device, scale)
+    options = {"wrap": torch.compile(fullgraph=True)} if library == "compiled" else {}
+    return torch, WORKLOADS[name](torch, device, scale, **options)
 
 
 def measure(library, name, device, scale, seconds):
     torch, step = build(library, name, device, scale)
     before = peak_mb(torch, device)
-    losses = [step().item() for _ in range(3)]
+    start = time.perf_counter()
+    losses = [step().item()]
+    first = time.perf_counter() - start
+    losses += [step().item() for _ in range(2)]
     times, deadline = [], time.perf_counter() + seconds
     while len(times) < 3 or time.perf_counter() < deadline:
         start = time.perf_counter()
         step().item()  # reading the loss waits for the device
         times.append(time.perf_counter() - start)
     peak = peak_mb(torch, device)
-    return Measurement(1e3 * statistics.median(times), peak, peak - before, losses)
+    return Measurement(1e3 * statistics.median(times), peak, peak - before, losses, first)
 
 
-def peaks_without_collector(name, device, steps):
-    torch, step = build("minitorch", name, device, 1)
+def peaks_without_collector(library, name, device, steps):
+    torch, step = build(library, name, device, 1)
     gc.disable()
     peaks = []
     for _ in range(steps):
@@ -74,13 +81,13 @@ def in_new_process(function, *args):
 
 
 def compare(args):
-    print("workload  minitorch ms     MB   torch ms     MB   time ratio")
+    print("workload  minitorch ms     MB   torch ms     MB   time ratio   our first step, s")
     ratios = {}
     for name in args.names:
         rounds = [
             [
                 in_new_process(measure, library, name, args.device, args.scale, args.seconds)
-                for library in ("minitorch", "torch")
+                for library in (args.library, "torch")
             ]
             for _ in range(args.rounds)
         ]
@@ -92,7 +99,7 @@ def compare(args):
         ratios[name] = ours.milliseconds / theirs.milliseconds
         print(
             f"{name:8} {ours.milliseconds:13.2f} {ours.peak_mb:6.0f} {theirs.milliseconds:10.2f} "
-            f"{theirs.peak_mb:6.0f} {ratios[name]:12.2f}",
+            f"{theirs.peak_mb:6.0f} {ratios[name]:12.2f} {rounds[0][0].first_seconds:19.2f}",
             flush=True,
         )
     if models := [ratio for name, ratio in ratios.items() if name != "tiny"]:
@@ -103,7 +110,7 @@ def growth(args):
     print("at ten times the work: time, and the memory that steps add")
     for name in args.names:
         small, large = (
-            in_new_process(measure, "minitorch", name, args.device, scale, args.seconds) for scale in (1, 10)
+            in_new_process(measure, args.library, name, args.device, scale, args.seconds) for scale in (1, 10)
         )
         print(
             f"{name:8} x{large.milliseconds / small.milliseconds:<6.1f} {small.added_mb:6.0f} MB -> "
@@ -117,7 +124,7 @@ def leak(args):
         f"peak memory after {args.steps // 10} steps and after {args.steps}, with the garbage collector off"
     )
     for name in args.names:
-        early, late = in_new_process(peaks_without_collector, name, args.device, args.steps)
+        early, late = in_new_process(peaks_without_collector, args.library, name, args.device, args.steps)
         print(f"{name:8} {early:7.1f} MB {late:7.1f} MB", flush=True)
 
 
@@ -126,8 +133,8 @@ def launches(args):
 
     print("in one step: kernel launches, copies to the host, waits")
     for name in args.names:
-        _, step = build("minitorch", name, "cuda", 1)
-        step()
+        _, step = build(args.library, name, "cuda", 1)
+        step(), step()
         before = counters.copy()
         step()
         used = counters - before
@@ -143,6 +150,14 @@ def main():
     )
     parser.add_argument("names", nargs="*", default=STANDARD, help=f"any of {', '.join(WORKLOADS)}")
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
+    parser.add_argument(
+        "--compile",
+        dest="library",
+        action="store_const",
+        const="compiled",
+        default="minitorch",
+        help="ours only",
+    )
     parser.add_argument("--scale", type=int, default=1, help="multiply the batch")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--seconds", type=float, default=1.0, help="of timing, for each library and round")

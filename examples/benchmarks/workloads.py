@@ -2,16 +2,20 @@
 
 Each builder takes the library and returns a function that does one whole step (forward, backward,
 optimizer) and returns the loss. `scale` multiplies the batch; for `tiny` the depth of the graph, and for
-`lstm` the length of the sequence.
+`lstm` the length of the sequence. `wrap` may replace the model, as `compile` does.
 """
 
 from functools import partial
 
 
-def _stepper(torch, model, make_optimizer, x, y, device):
+def _as_it_is(model):
+    return model
+
+
+def _stepper(torch, model, make_optimizer, x, y, device, wrap):
     # Made on the CPU and then moved, so that one seed gives both libraries the same numbers on any device.
     model, x, y = model.to(device), x.to(device), y.to(device)
-    optimizer = make_optimizer(model.parameters())
+    optimizer, model = make_optimizer(model.parameters()), wrap(model)
 
     def step():
         optimizer.zero_grad()
@@ -23,10 +27,11 @@ def _stepper(torch, model, make_optimizer, x, y, device):
     return step
 
 
-def tiny(torch, device, scale=1):
+def tiny(torch, device, scale=1, wrap=_as_it_is):
     """300 ops on 4x4 tensors, forward and backward: the cost of the machinery alone."""
     w = torch.randn(4, 4).to(device).requires_grad_()
 
+    @wrap
     def chain(x):
         for _ in range(100 * scale):
             x = (x * w + w).tanh()
@@ -43,14 +48,14 @@ def tiny(torch, device, scale=1):
     return step
 
 
-def mlp(torch, device, scale=1):
+def mlp(torch, device, scale=1, wrap=_as_it_is):
     nn = torch.nn
     model = nn.Sequential(nn.Linear(784, 512), nn.ReLU(), nn.Linear(512, 512), nn.ReLU(), nn.Linear(512, 10))
     x, y = torch.randn(128 * scale, 784), torch.randint(10, (128 * scale,))
-    return _stepper(torch, model, torch.optim.Adam, x, y, device)
+    return _stepper(torch, model, torch.optim.Adam, x, y, device, wrap)
 
 
-def cnn(torch, device, scale=1):
+def cnn(torch, device, scale=1, wrap=_as_it_is):
     nn = torch.nn
     model = nn.Sequential(
         nn.Conv2d(1, 32, 3),
@@ -64,10 +69,10 @@ def cnn(torch, device, scale=1):
         nn.Linear(128, 10),
     )
     x, y = torch.randn(64 * scale, 1, 28, 28), torch.randint(10, (64 * scale,))
-    return _stepper(torch, model, partial(torch.optim.SGD, lr=0.01, momentum=0.9), x, y, device)
+    return _stepper(torch, model, partial(torch.optim.SGD, lr=0.01, momentum=0.9), x, y, device, wrap)
 
 
-def resnet(torch, device, scale=1):
+def resnet(torch, device, scale=1, wrap=_as_it_is):
     nn = torch.nn
 
     def unit(cin, cout, stride=1):
@@ -93,10 +98,10 @@ def resnet(torch, device, scale=1):
         nn.Linear(128, 10),
     )
     x, y = torch.randn(32 * scale, 3, 32, 32), torch.randint(10, (32 * scale,))
-    return _stepper(torch, model, partial(torch.optim.SGD, lr=0.01, momentum=0.9), x, y, device)
+    return _stepper(torch, model, partial(torch.optim.SGD, lr=0.01, momentum=0.9), x, y, device, wrap)
 
 
-def gpt(torch, device, scale=1):
+def gpt(torch, device, scale=1, wrap=_as_it_is):
     nn, width, heads, length = torch.nn, 128, 4, 64
 
     class Block(nn.Module):
@@ -122,10 +127,10 @@ def gpt(torch, device, scale=1):
         nn.Embedding(65, width), *(Block() for _ in range(4)), nn.LayerNorm(width), nn.Linear(width, 65)
     )
     x, y = torch.randint(65, (12 * scale, length)), torch.randint(65, (12 * scale, length))
-    return _stepper(torch, model, torch.optim.AdamW, x, y, device)
+    return _stepper(torch, model, torch.optim.AdamW, x, y, device, wrap)
 
 
-def lstm(torch, device, scale=1):
+def lstm(torch, device, scale=1, wrap=_as_it_is):
     nn = torch.nn
 
     class Model(nn.Module):
@@ -142,19 +147,21 @@ def lstm(torch, device, scale=1):
 
     model = Model()
     x, y = torch.randint(1000, (35 * scale, 20)), torch.randint(1000, (35 * scale, 20))
-    return _stepper(torch, model, partial(torch.optim.SGD, lr=0.1), x, y, device)
+    return _stepper(torch, model, partial(torch.optim.SGD, lr=0.1), x, y, device, wrap)
 
 
-def rows(torch, device, scale=1):
+def rows(torch, device, scale=1, wrap=_as_it_is):
     """A Python loop over the rows of a tensor, and backward.
 
     Not one of the six: it checks the order of growth.
     """
     x = torch.randn(200 * scale, 64).to(device).requires_grad_()
 
+    total = wrap(lambda x: sum(row.square().mean() for row in x))
+
     def step():
         x.grad = None
-        loss = sum(row.square().mean() for row in x)
+        loss = total(x)
         loss.backward()
         return loss.detach()
 

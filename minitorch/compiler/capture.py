@@ -82,7 +82,7 @@ class Capture:
         self.tracer.recording = self.watcher.active = False
         if self.reason is None:
             self.reason = "\n".join(filter(None, [f"{reason}.", self.watcher.line]))
-            self._raise_if_required()
+        self._raise_if_required()
 
     def _raise_if_required(self) -> None:
         if self.fullgraph and self.reason is not None:

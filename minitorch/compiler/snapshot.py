@@ -155,8 +155,13 @@ class Snapshot:
             value, index = fetch(self.found[parent], key), len(self.found)
             self.found.append(value)
             self.guards.paths.append(path)
-            summarize = self._explore(value, index)
-            self.guards.guards.append(Guard(parent, fetch, key, type(value), summarize, summarize(value)))
+            try:
+                summarize = self._explore(value, index)
+                expected = summarize(value)
+            except Exception:  # an object may answer any question with an error, as a proxy does
+                self._refuse(index)
+                summarize, expected = type, type(value)
+            self.guards.guards.append(Guard(parent, fetch, key, type(value), summarize, expected))
             if isinstance(value, Tensor) and not is_lazy(value) and self._first_found.get(id(value)) == index:
                 self.on_tensor(index, value)
 

@@ -19,9 +19,9 @@ from minitorch.tape.node import Node
 SCRIPT = Path(__file__).parents[2] / "examples" / "benchmarks" / "run.py"
 
 
-def build(library, name):
+def build(library, name, **options):
     library.manual_seed(0)
-    return WORKLOADS[name](library, "cpu")
+    return WORKLOADS[name](library, "cpu", **options)
 
 
 @pytest.mark.slow
@@ -29,6 +29,29 @@ def build(library, name):
 def test_the_first_losses_are_torchs(name):
     ours, theirs = build(minitorch, name), build(torch, name)
     assert [ours().item() for _ in range(2)] == pytest.approx([theirs().item() for _ in range(2)], rel=1e-3)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", WORKLOADS)
+def test_compiled_losses_are_eagers(name):
+    eager, compiled = build(minitorch, name), build(minitorch, name, wrap=minitorch.compile(fullgraph=True))
+    assert [compiled().item() for _ in range(3)] == pytest.approx(
+        [eager().item() for _ in range(3)], rel=1e-4
+    )
+
+
+@pytest.mark.slow
+def test_a_compiled_gpt_step_on_cuda_launches_at_most_two_thirds_of_the_kernels():
+    counters = pytest.importorskip("cuda_sim", reason="only the CUDA simulator counts launches").counters
+
+    def launches(**options):
+        step = WORKLOADS["gpt"](minitorch, "cuda", **options)
+        step()
+        before = counters["launches"]
+        step()
+        return counters["launches"] - before
+
+    assert launches(wrap=minitorch.compile(fullgraph=True)) <= launches() * 2 / 3
 
 
 @pytest.mark.parametrize("name", WORKLOADS)
