@@ -8,7 +8,6 @@ import pytest
 
 import minitorch
 from minitorch.dispatch import Mode
-from minitorch.ops.factorizations import svd
 from parity_tests.nn.scenarios import error_of, same_as_torch
 
 
@@ -108,7 +107,7 @@ def test_a_mask_fills_with_a_tensor_of_another_dtype(lib, device):
 @same_as_torch
 def test_the_derivative_of_the_svd(lib, device, shape, used):
     def of_the_factors(a):
-        u, s, vh = svd(a) if lib is minitorch else lib.linalg.svd(a, full_matrices=False)
+        u, s, vh = lib.linalg.svd(a, full_matrices=False)
         # Each is the same whichever signs the singular vectors were given.
         return {"s": s, "u": u * u, "vh": vh * vh, "all": (u * s.sqrt().unsqueeze(-2)) @ vh}[used]
 
