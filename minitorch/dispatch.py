@@ -33,7 +33,7 @@ Out: TypeAlias = "Tensor | None"
 Args: TypeAlias = tuple[Any, ...]
 Kwargs: TypeAlias = dict[str, Any]
 
-_IN_PLACE: Any = object()  # as `out`, it means "the first argument"
+IN_PLACE: Any = object()  # as `out`, it means "the first argument"
 _OTHER_SPELLINGS = {"axis": "dim", "keepdims": "keepdim", "from": "from_"}
 
 
@@ -116,7 +116,7 @@ def dispatch(op: Primitive, args: Args, kwargs: Kwargs) -> Any:
             raise _not_a_tensor(op.name, op.positional[position].name, args[position])
     if kwargs and kwargs.get("out") is not None:
         return (
-            _write_in_place(op, args, kwargs) if kwargs["out"] is _IN_PLACE else _write_out(op, args, kwargs)
+            _write_in_place(op, args, kwargs) if kwargs["out"] is IN_PLACE else _write_out(op, args, kwargs)
         )
 
     node = op.node_class._record(args, kwargs) if op.node_class and state.grad_enabled else None
@@ -203,6 +203,9 @@ class Mode:
         """Return the op's result. `super().run(op, args, kwargs)` computes it."""
         return run(op, args, kwargs)
 
+    def meet_function(self, function: type) -> None:
+        """A custom `autograd.Function` is about to run. `run` will see only the primitives inside it."""
+
     def __enter__(self) -> Self:
         state.modes += (self,)
         return self
@@ -283,7 +286,7 @@ def inplace(op: F) -> F:
 
     @functools.wraps(op)
     def call(*args: Any, **kwargs: Any) -> Any:
-        return op(*args, **kwargs, out=_IN_PLACE)
+        return op(*args, **kwargs, out=IN_PLACE)
 
     call.__name__ = call.__qualname__ = f"{op.__name__.lstrip('_')}_"
     return cast(F, call)

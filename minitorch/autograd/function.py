@@ -137,6 +137,8 @@ class Function:
     @classmethod
     def apply(cls, *args: Any, **kwargs: Any) -> Any:
         """Run `forward`, and record `backward` as its derivative."""
+        for mode in state.modes:
+            mode.meet_function(cls)
         has_setup = cls.setup_context is not Function.setup_context
         if has_setup or kwargs:
             bound = inspect.signature(cls.forward).bind(*(() if has_setup else (None,)), *args, **kwargs)

@@ -55,6 +55,11 @@ class Tracer(Mode):
         self.inputs[value] = tensor
         return value
 
+    def buffer_of(self, tensor: Tensor) -> Buffer | None:
+        """What stands for a tensor's storage, if the trace has met that."""
+        known = self._storages.get(tensor._storage)
+        return known[0] if known else None
+
     def stranger(self, tensor: Tensor) -> Value:
         """The value of a tensor that is no input and that no op made. Subclasses may welcome it."""
         if tensor._storage in self._storages:  # the base of an input, whose history autograd is rewriting
@@ -71,9 +76,10 @@ class Tracer(Mode):
         if tensor._dtype is not buffer.dtype or window not in self._windows:
             return self.stranger(tensor)
         reference, value = self._tensors.get(id(tensor), (None, None))
-        if reference is not None and value is not None and reference() is tensor and value.window == window:
-            return value
-        if tensor.requires_grad:  # an op such as `t_()` gave it the geometry of a view
+        if reference is not None and value is not None and reference() is tensor and value.buffer is buffer:
+            # Its window is another if an op such as `t_()` gave it the geometry of a view.
+            return value if value.window == window else self._windows[window]
+        if tensor.requires_grad:
             return self._windows[window]
         source, detached = self._windows[window], self._define(tensor)
         self.nodes.append(Node(DETACH, (source,), {}, (detached,)))

@@ -5,19 +5,19 @@ from __future__ import annotations
 import itertools
 import math
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import Any
 
 import minitorch
 from minitorch import Tensor
-from minitorch.export.program import Program, ProgramModule
-from minitorch.export.recording import Call, Trace, record
+from minitorch.export.arguments import Call, FreeAxes
+from minitorch.export.module import Bundle, ProgramModule
+from minitorch.export.program import Program
+from minitorch.export.recording import Trace, owner_of, record
 from minitorch.export.sizes import Dim, Irregular, Sizes, fit, substituted
-from minitorch.nn import Module
 from minitorch.utils._pytree import tree_leaves
 
-FreeAxes: TypeAlias = Mapping[str, Mapping[int, Dim]]  # by the input's name, then by its dimension
 FARTHEST, AFFORDABLE_CELLS = 1025, 1 << 24  # for the check at a large size
 
 
@@ -28,11 +28,11 @@ class Capture:
         self.model, self.call, self.lenient = model, call, lenient
         self.example = record(model, call, lenient)
 
-    def fixed(self, advice: str) -> ProgramModule:
+    def fixed(self, advice: str) -> Bundle:
         """The program for the example's shapes only. It gives the advice to whoever tries others."""
-        return self._module(self.example.encoded, [], advice)
+        return self._bundle(self.example.encoded, [], advice)
 
-    def flexible(self, free: FreeAxes, advice: str) -> ProgramModule:
+    def flexible(self, free: FreeAxes, advice: str) -> Bundle:
         """The program in which these sizes are free. Raises Irregular if there is none."""
         dims = {dim.name: dim for axes in free.values() for dim in axes.values()}
         if not dims:
@@ -43,17 +43,16 @@ class Capture:
         traces = [self.example if each == example else self._trace(free, each) for each in points]
         encoded = fit([each.encoded for each in traces], grid)
 
-        for name, dim in dims.items():
-            self._check_beyond(free, encoded, points[-1], dim, grid[name])
-            if dim.allows(1):  # layouts, and so ops, differ at size 1; the answer must not
-                call = self._resized(free, example | {name: 1})
-                if not self.agrees(self._module(encoded, list(dims.values()), advice), call):
-                    if example[name] == 1:
-                        raise Irregular(
-                            f"the model does something else when {name} is 1 than when it is more"
-                        )
-                    dims[name] = replace(dim, min=2, max=dim.max and max(dim.max, 3))
-        return self._module(encoded, list(dims.values()), advice)
+        tried = {name: self._check_beyond(free, encoded, points[-1], dims[name], grid[name]) for name in dims}
+        encoded = encoded | {"tried": tried}
+
+        for name, dim in dims.items():  # layouts, and so ops, differ at size 1; the answer must not
+            bundle = self._bundle(encoded, dims.values(), advice)
+            if dim.allows(1) and not self.agrees(bundle, self._resized(free, example | {name: 1})):
+                if example[name] == 1:
+                    raise Irregular(f"the model does something else when {name} is 1 than when it is more")
+                dims[name] = replace(dim, min=2)
+        return self._bundle(encoded, dims.values(), advice)
 
     def _example_sizes(self, free: FreeAxes, dims: Mapping[str, Dim]) -> dict[str, int]:
         sizes: dict[str, int] = {}
@@ -67,24 +66,26 @@ class Capture:
                     )
         return sizes
 
-    def _check_beyond(self, free: FreeAxes, encoded: Any, corner: Sizes, dim: Dim, fitted: list[int]) -> None:
-        """Any three points fit a parabola, so it must predict others: near, small and large ones."""
+    def _check_beyond(self, free: FreeAxes, encoded: Any, corner: Sizes, dim: Dim, fitted: list[int]) -> int:
+        """Any three points fit a parabola, so it must predict others. Gives the largest that it did."""
         shapes = [each[-1] for node in substituted(encoded["nodes"], corner) for each in node["results"]]
         growth = math.sqrt(AFFORDABLE_CELLS / (1 + sum(map(math.prod, shapes))))
         far = min(max(int(fitted[-1] * growth), fitted[-1] + 3), dim.max or math.inf, FARTHEST)
-        others = {max(dim.min or 2, 2), fitted[0] - 1, fitted[-1] + 1, int(far)} - {1, *fitted}
-        failures = []
-        for size in (others := set(filter(dim.allows, others))):
+        near = max(dim.min or 2, 2), fitted[0] - 1, fitted[-1] + 1
+        others = sorted(set(filter(dim.allows, (*near, int(far)))) - {1, *fitted})
+        failures: dict[int, Irregular] = {}
+        for size in others:
             sizes = {**corner, dim.name: size}
             try:
                 trace = self._trace(free, sizes)
             except Irregular as error:  # as past the longest context of a GPT
-                failures.append(error)
+                failures[size] = error
                 continue
             if trace.encoded != substituted(encoded, sizes):
                 raise Irregular(f"the model does at {dim.name}={size} not what it does at {fitted}")
         if others and len(failures) == len(others):
-            raise failures[0]
+            raise failures[others[0]]
+        return max({*fitted, *others} - failures.keys())
 
     def _resized(self, free: FreeAxes, sizes: Sizes) -> Call:
         """The example with its rows repeated or left out, so that values such as indices stay valid."""
@@ -109,26 +110,27 @@ class Capture:
             raise Irregular("the model makes a tensor from Python or NumPy data that differs between runs")
         return trace
 
-    def agrees(self, module: Module, call: Call, tolerance: float = 1e-3) -> bool:
+    def agrees(self, bundle: Bundle, call: Call, tolerance: float = 1e-3) -> bool:
         """Whether a program and the model both answer this call, and alike."""
+        module = ProgramModule(bundle)
         try:
             ours, theirs = (self._quietly(each, call).outputs for each in (module, self.model))
         except Exception:
             return False
         return _close(ours, theirs, tolerance)
 
-    def _module(self, encoded: dict[str, Any], dims: list[Dim], advice: str) -> ProgramModule:
+    def _bundle(self, encoded: dict[str, Any], dims: Iterable[Dim], advice: str) -> Bundle:
         ranges = [[dim.name, dim.min, dim.max] for dim in dims]
         program = Program(encoded | {"dims": ranges, "positional": self.call.positional, "advice": advice})
-        owner = getattr(self.model, "__self__", self.model)
-        saved = owner.state_dict() if isinstance(owner, Module) else {}
+        owner = owner_of(self.model)
+        saved = owner.state_dict()
         unsaved = [name for name in self.example.tensors if name not in saved]
-        return ProgramModule(program, self.example.tensors, unsaved, getattr(owner, "training", True))
+        return Bundle(program, self.example.tensors, unsaved, owner.training)
 
 
 def _neighbours(dim: Dim, size: int) -> list[int]:
-    """Up to three consecutive sizes above 1, which include the example's if they can."""
-    first = max(size - 2, dim.min or 2, 2)
+    """Up to three consecutive sizes, above 1 and including the example's if the range allows."""
+    first = 1 if dim.max == 2 else max(size - 2, dim.min or 2, 2)
     return [each for each in range(first, first + 3) if dim.allows(each)] or [size]
 
 

@@ -25,7 +25,7 @@ from minitorch.export.sizes import Formula
 from minitorch.nn.functional._spatial import linear_map
 from minitorch.nn.functional._windows import Window
 from minitorch.nn.functional.padding import PaddedAxis
-from minitorch.nn.functional.pooling import AdaptiveAxis, SlidingAxis, _max_pooling
+from minitorch.nn.functional.pooling import AdaptiveAxis, SlidingAxis, max_pooling
 from minitorch.nn.functional.resampling import ResizedAxis
 from minitorch.nn.functional.standardize import Sets
 from minitorch.utils._pytree import tree_leaves
@@ -72,7 +72,7 @@ def find_op(key: str) -> Primitive | None:
     name = key.partition(".")[0]
     made: Any = None  # these two families are made on first use
     if re.fullmatch(r"max_pool[23]d_with_indices|adaptive_max_pool[23]d", name):
-        made = _max_pooling(name)
+        made = max_pooling(name)
     elif re.fullmatch(r"((adaptive_)?avg_pool|[a-z]{8,11}_pad|upsample_[a-z_]{6,13})[123]d(_aa)?", name):
         made = linear_map(name)
     return made.primitive if made else _known_ops().get(key)

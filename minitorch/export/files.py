@@ -11,31 +11,32 @@ import pickle
 from typing import IO, Any, TypeAlias
 
 from minitorch import Tensor, serialization
-from minitorch.export.program import Program, ProgramModule
+from minitorch.export.module import Bundle
+from minitorch.export.program import Program
 from minitorch.export.sizes import substituted
 
 File: TypeAlias = str | os.PathLike[str] | IO[bytes]
 FORMAT, VERSION = "minitorch program", 1
 
 
-def write(module: ProgramModule, f: File, extra_files: dict[str, Any] | None) -> None:
-    """Save a program with the tensors that its module holds now."""
+def write(bundle: Bundle, f: File, extra_files: dict[str, Any] | None) -> None:
+    """Save a program with its tensors."""
     for name, content in (extra_files or {}).items():
         if not isinstance(name, str) or not isinstance(content, str | bytes):
             raise TypeError(f"extra files are strings or bytes under a name, which {name!r} is not")
     contents = {
         "format": FORMAT,
         "version": VERSION,
-        "program": json.dumps(module._program.encoded, allow_nan=False),
-        "tensors": module._tensors(),
-        "unsaved": module._unsaved,
-        "training": module.training,
+        "program": json.dumps(bundle.program.encoded, allow_nan=False),
+        "tensors": bundle.tensors,
+        "unsaved": bundle.unsaved,
+        "training": bundle.training,
         "extra_files": dict(extra_files or {}),
     }
     serialization.save(contents, f)
 
 
-def read(f: File, map_location: Any = None) -> tuple[ProgramModule, dict[str, Any]]:
+def read(f: File, map_location: Any = None) -> tuple[Bundle, dict[str, Any]]:
     """A saved program, and its extra files."""
     try:
         contents = serialization.load(f, map_location, weights_only=True)
@@ -59,10 +60,14 @@ def read(f: File, map_location: Any = None) -> tuple[ProgramModule, dict[str, An
     try:
         program, tensors = Program(json.loads(contents["program"], object_hook=moved)), contents["tensors"]
         substituted(program.encoded, dict.fromkeys(program.dims, 1))  # every formula can be worked out
-        if not all(isinstance(tensors[name], Tensor) for name in (*tensors, *program.state)):
+        if not all(
+            isinstance(name, str) and isinstance(tensors[name], Tensor) for name in (*tensors, *program.state)
+        ):
             raise TypeError("a tensor is not one")
-        module = ProgramModule(program, tensors, contents["unsaved"], contents["training"])
-        return module, dict(contents["extra_files"])
+        if not all(name in program.dims and type(size) is int for name, size in program.tried.items()):
+            raise TypeError("a size that was tried is not one")
+        bundle = Bundle(program, tensors, list(contents["unsaved"]), contents["training"] is True)
+        return bundle, dict(contents["extra_files"])
     except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
         raise RuntimeError(
             f"The program in this file is corrupted, or from a newer minitorch: {error!r}"

@@ -1,4 +1,4 @@
-"""A trace that stands without its model, and a module that runs it. Like PyTorch's `fx.GraphModule`.
+"""A trace that stands without its model, and how it is run. Like PyTorch's `fx.Interpreter`.
 
 Running is a loop over the nodes that hands each to the dispatcher, so autograd, views and in-place ops work
 as they did in the model.
@@ -7,22 +7,26 @@ as they did in the model.
 from __future__ import annotations
 
 import functools
-from collections.abc import Collection, Mapping
+import warnings
+from collections.abc import Mapping
 from typing import Any
 
 from minitorch import Tensor
+from minitorch.autograd import Function
 from minitorch.compiler.graph import Buffer, Graph, Node, Value, mapped
 from minitorch.core.state import state, using
 from minitorch.core.tensor_base import check_bounds
-from minitorch.dispatch import _IN_PLACE, Args, Kwargs, dispatch
+from minitorch.dispatch import IN_PLACE, Args, Kwargs, dispatch
 from minitorch.export.checks import arguments_fit
 from minitorch.export.encoding import decode, find_op
 from minitorch.export.sizes import Dim, Formula, substituted
-from minitorch.nn import Module, Parameter
-from minitorch.ops.indexing import _sliced
-from minitorch.utils._pytree import tree_leaves, tree_map
+from minitorch.utils._pytree import tree_leaves, tree_map, tree_map_only
 
 STATE = "self."  # how the names of parameters, buffers and constants begin
+
+
+class TracerWarning(Warning):
+    """A trace has frozen something that could differ for other inputs."""
 
 
 class Program:
@@ -31,6 +35,7 @@ class Program:
     def __init__(self, encoded: dict[str, Any]) -> None:
         self.encoded = encoded
         self.dims = {name: Dim(name, min=low, max=high) for name, low, high in encoded["dims"]}
+        self.tried: dict[str, int] = encoded.get("tried", {})  # the largest of each that the model ran at
         self.values: dict[str, Value] = {}
         inputs = [self._define(*each) for each in encoded["inputs"]]
         names = {value: name for name, value in self.values.items()}
@@ -69,7 +74,7 @@ class Program:
         overwritten = () if kwargs.get("out") is None else (kwargs["out"],)
         return Node(op, args, kwargs, results, overwritten, data["grad"])
 
-    def _at(self, **sizes: int) -> Program:
+    def _at(self, /, **sizes: int) -> Program:
         """The program for these sizes, with no formulas left."""
         return Program(substituted(self.encoded, sizes)) if self.dims else self
 
@@ -87,7 +92,22 @@ class Program:
             self._match(name, self.arguments[name], argument, given, sizes)
         for name, value in self.state.items():
             self._match(STATE + name, value, tensors[name], given, sizes)
-        return self.at(**sizes)._replay(given)
+        self._warn_if_untried(sizes)
+        if (function := self.encoded.get("custom_function")) is None:
+            return self.at(**sizes)._replay(given)
+        with using(grad_enabled=False):
+            result = self.at(**sizes)._replay(given)
+        return tree_map_only(Tensor, lambda each: _NoBackward.apply(function, each, *given.values()), result)
+
+    def _warn_if_untried(self, sizes: Mapping[str, int]) -> None:
+        for name, largest in self.tried.items():
+            if sizes[name] > largest:
+                message = (
+                    f"This program was checked against its model only up to {name}={largest}. It is right "
+                    "for more unless the model does something else there, as `if len(x) > 2000` does. To "
+                    "have that checked, trace the model with an example as large as you need."
+                )
+                warnings.warn(message, TracerWarning, stacklevel=1)  # from one place, so it shows once
 
     def _match(
         self, name: str, wanted: Any, got: Any, given: dict[str, Tensor], sizes: dict[str, int]
@@ -125,14 +145,16 @@ class Program:
         for node in self.graph.nodes:
             with using(grad_enabled=state.grad_enabled and node.grad_enabled):
                 results = _call(node, *mapped(live.__getitem__, Value, (node.args, node.kwargs)))
-            for value, result in zip(node.results, results, strict=True):
+            for result in results:
                 check_bounds(result._storage, result._dtype, result._geometry)
-                if result._shape != value.shape and node is not self.graph.nodes[-1]:  # later ops count on it
-                    raise RuntimeError(
-                        f"This program was not made for these inputs: {node.op.name} gave the shape "
-                        f"{list(result.shape)}, not {list(value.shape)}. Trace the model with them."
-                    )
-                live[value] = result
+            got, wanted = ([list(each.shape) for each in side] for side in (results, node.results))
+            # Later ops count on the shapes. After the last, a slice such as `x[:8]` may well give another.
+            if got != wanted and (len(got) != len(wanted) or node is not self.graph.nodes[-1]):
+                raise RuntimeError(
+                    f"This program was not made for these inputs: {node.op.name} gave the shapes {got}, "
+                    f"not {wanted}. Trace the model with them."
+                )
+            live.update(zip(node.results, results))
             for value in (*node.operands, *node.results):
                 if self.last_use.get(value) is node:
                     live.pop(value, None)
@@ -140,7 +162,23 @@ class Program:
         for name, tensor in given.items():
             if ready[name] is not tensor and self.values[name].buffer in written:
                 tensor.copy_(ready[name])
-        return tree_map(lambda each: live[each] if isinstance(each, Value) else each, self.returned)
+        return tree_map_only(Value, live.__getitem__, self.returned)
+
+
+class _NoBackward(Function):
+    """Ties a result to a program's inputs, so that backward fails there and does not leave them out."""
+
+    @staticmethod
+    def forward(ctx: Any, function: str, result: Tensor, *inputs: Tensor) -> Tensor:
+        ctx.function = function
+        return result.clone()
+
+    @staticmethod
+    def backward(ctx: Any, *grad_outputs: Any) -> Any:
+        raise RuntimeError(
+            f"This program cannot be differentiated: its model calls the autograd.Function {ctx.function}, "
+            "whose backward is Python code. Train the model itself, or write that function with tensor ops."
+        )
 
 
 def _brief(tree: Any) -> str:
@@ -151,48 +189,7 @@ def _call(node: Node, args: Args, kwargs: Kwargs) -> tuple[Tensor, ...]:
     op = node.op
     if not arguments_fit(op.name, dict(zip(op.signature.parameters, args)) | kwargs):
         raise RuntimeError(f"The program is corrupted: the arguments of {op.name} do not fit its tensors.")
-    if op.name == "slice":  # its bounds are as the model wrote them, and are clipped now
-        return (_sliced(args[0], args[1], slice(*args[2:])),)
     if node.overwritten and node.overwritten[0] is node.args[0]:
-        kwargs["out"] = _IN_PLACE
+        kwargs["out"] = IN_PLACE
     result = dispatch(op, args, kwargs)
     return result if isinstance(result, tuple) else () if result is None else (result,)
-
-
-class ProgramModule(Module):
-    """Runs a program. It holds the model's parameters and buffers under their names, and none of its code."""
-
-    def __init__(
-        self, program: Program, tensors: Mapping[str, Tensor], unsaved: Collection[str], training: bool
-    ) -> None:
-        super().__init__()
-        self._program, self._tensor_names, self._unsaved = program, list(tensors), list(unsaved)
-        for name, tensor in tensors.items():
-            owner, last = self._owner(name)
-            if isinstance(tensor, Parameter):
-                owner._parameters[last] = tensor
-            else:
-                owner._buffers[last] = tensor
-                owner._non_persistent_buffers_set |= {last} if name in unsaved else set()
-        Module.train(self, training)
-
-    def _owner(self, name: str) -> tuple[Module, str]:
-        *path, last = name.split(".")
-        owner: Any = self
-        for part in path:
-            owner = (
-                owner._modules[part] if part in owner._modules else owner._modules.setdefault(part, Module())
-            )
-        return owner, last
-
-    def _tensors(self) -> dict[str, Any]:
-        places = zip(self._tensor_names, map(self._owner, self._tensor_names))
-        return {name: own._parameters.get(last, own._buffers.get(last)) for name, (own, last) in places}
-
-    @property
-    def graph(self) -> Graph:
-        """The ops that it runs. Print it."""
-        return self._program.graph
-
-    def forward(self, *args: Any, **kwargs: Any) -> Any:
-        return self._program.run(self._tensors(), args, kwargs)

@@ -9,9 +9,11 @@ from typing import TYPE_CHECKING, Any
 from minitorch.core.missing import explain_attributes
 from minitorch.core.state import state
 from minitorch.export import files
+from minitorch.export.arguments import Call
 from minitorch.export.capture import Capture
-from minitorch.export.program import ProgramModule
-from minitorch.export.recording import Call, Recorder, TracerWarning
+from minitorch.export.module import Bundle, ProgramModule, bundle_of
+from minitorch.export.program import TracerWarning
+from minitorch.export.recording import Recorder
 from minitorch.export.sizes import Dim, Irregular
 
 __all__ = ["TracerWarning", "is_scripting", "is_tracing", "load", "save", "trace"]
@@ -20,13 +22,9 @@ __all__ = ["TracerWarning", "is_scripting", "is_tracing", "load", "save", "trace
 class TracedModule(ProgramModule):
     """What `trace` and `load` give."""
 
-    @classmethod
-    def _of(cls, source: ProgramModule) -> TracedModule:
-        return cls(source._program, source._tensors(), source._unsaved, source.training)
-
     def save(self, f: files.File, _extra_files: dict[str, Any] | None = None) -> None:
         """The same as `jit.save`."""
-        files.write(self, f, _extra_files)
+        save(self, f, _extra_files)
 
 
 def trace(
@@ -53,15 +51,15 @@ def trace(
         return Call.of(func, tuple(inputs) if isinstance(inputs, tuple | list) else (inputs,), {})
 
     capture = Capture(func, as_call(example_kwarg_inputs or example_inputs), lenient=True)
-    module = _most_flexible(capture)
+    bundle = _most_flexible(capture)
     for inputs in check_inputs or () if check_trace else ():
-        if not capture.agrees(module, as_call(inputs), check_tolerance):
+        if not capture.agrees(bundle, as_call(inputs), check_tolerance):
             message = "The traced function does not match the Python function for one of the check_inputs."
             warnings.warn(message, TracerWarning, stacklevel=2)
-    return TracedModule._of(module)
+    return TracedModule(bundle)
 
 
-def _most_flexible(capture: Capture) -> ProgramModule:
+def _most_flexible(capture: Capture) -> Bundle:
     """A size is taken to be shared by the inputs that have it in the same place as the first one."""
     shapes = {name: tensor.shape for name, tensor in capture.call.tensors().items() if tensor.numel()}
     first = next(filter(None, shapes.values()), ())
@@ -82,16 +80,16 @@ def save(m: TracedModule, f: files.File, _extra_files: dict[str, Any] | None = N
     """Write a traced module to a path or a binary file."""
     if not isinstance(m, ProgramModule):
         raise TypeError(f"jit.save takes what jit.trace returns, not {type(m).__name__}")
-    files.write(m, f, _extra_files)
+    files.write(bundle_of(m), f, _extra_files)
 
 
 def load(f: files.File, map_location: Any = None, _extra_files: dict[str, Any] | None = None) -> TracedModule:
     """Read a saved program, onto the device `map_location` if there is one. No code in the file runs."""
-    module, extras = files.read(f, map_location)
-    for name in extras.keys() & (_extra_files or {}).keys():
-        assert _extra_files is not None
-        _extra_files[name] = extras[name].encode() if isinstance(extras[name], str) else extras[name]
-    return TracedModule._of(module)
+    bundle, extras = files.read(f, map_location)
+    for name, content in extras.items():
+        if _extra_files is not None and name in _extra_files:
+            _extra_files[name] = content.encode() if isinstance(content, str) else content
+    return TracedModule(bundle)
 
 
 def is_scripting() -> bool:

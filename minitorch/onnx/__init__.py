@@ -6,19 +6,23 @@ operators, and `builder` writes them.
 
 from __future__ import annotations
 
+import contextlib
 import os
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
+import minitorch.export
+from minitorch import Tensor
 from minitorch.core.missing import explain_attributes
-from minitorch.export import Dim, ExportedProgram, exported, free_axes
+from minitorch.export import Dim, ExportedProgram
+from minitorch.export.arguments import Call, free_axes
 from minitorch.export.files import File
-from minitorch.export.recording import Call
 from minitorch.nn import Module
-from minitorch.serialization.saving import _replacing
+from minitorch.serialization.saving import replacing
+from minitorch.utils._pytree import tree_map
 
 __all__ = ["ONNXProgram", "OnnxExporterError", "export"]
 
@@ -41,7 +45,7 @@ class ONNXProgram:
         if not isinstance(destination, str | os.PathLike):
             destination.write(self.model_proto.SerializeToString())
             return
-        with _replacing(destination) as file:
+        with replacing(destination) as file:
             self.save(file)
 
 
@@ -105,51 +109,51 @@ def export(
     if opset < OLDEST_OPSET:
         warnings.warn(f"Writing opset {OLDEST_OPSET}, the oldest supported, instead of {opset}", stacklevel=2)
     if isinstance(model, Module):
-        call = Call.of(model, args if isinstance(args, tuple) else (args,), kwargs or {})
+        args = args if isinstance(args, tuple) else (args,)
+        call = Call.of(model, args, kwargs or {})
         if dynamic_shapes is None and dynamic_axes:
-            free = _read_dynamic_axes(call, dynamic_axes, input_names or (), output_names or ())
-        else:
-            free = free_axes(call, dynamic_shapes)
-        model = _in_eval_mode(model, call, free)
+            dynamic_shapes = _as_dynamic_shapes(call, dynamic_axes, input_names or (), output_names or ())
+        with _in_eval_mode(model):
+            model = minitorch.export.export(model, args, kwargs, dynamic_shapes=dynamic_shapes)
+        asked = {dim for axes in free_axes(call, dynamic_shapes).values() for dim in axes.values()}
+        for dim in asked - {*model.range_constraints.values()}:
+            warnings.warn(
+                f"The ONNX model does not hold for {dim.name}=1, and cannot check that", stacklevel=2
+            )
     elif not isinstance(model, ExportedProgram):
         raise TypeError(f"onnx.export takes an nn.Module or an ExportedProgram, not {type(model).__name__}")
     if verbose:
         print(model)
-    source = model._module
-    proto = convert(source._program, source._tensors(), input_names, output_names, max(opset, OLDEST_OPSET))
+    proto = convert(model.bundle, input_names, output_names, max(opset, OLDEST_OPSET))
     result = ONNXProgram(proto, model)
     if f is not None:
         result.save(f)
     return result
 
 
-def _read_dynamic_axes(
+def _as_dynamic_shapes(
     call: Call, given: Mapping[str, Any], inputs: Sequence[str], outputs: Sequence[str]
 ) -> Any:
-    """The outputs' sizes follow from the inputs', so their entries are not needed."""
+    """Read `dynamic_axes`. The outputs' sizes follow from the inputs', so their entries are not needed."""
     tensors = call.tensors()
     names = [*inputs, *list(tensors)[len(inputs) :]]
     if unknown := given.keys() - {*names, *outputs}:
         raise ValueError(f"dynamic_axes names {sorted(unknown)}, but the inputs are {names}: set input_names")
-    specs = [given.get(name, {}) for name in names[: len(tensors)]]
-    specs = [dict(each) if isinstance(each, Mapping) else dict.fromkeys(each, Dim.AUTO) for each in specs]
-    return free_axes(Call(tensors, 0), specs)
+    axes = [given.get(name, {}) for name in names[: len(tensors)]]
+    specs = (dict(each) if isinstance(each, Mapping) else dict.fromkeys(each, Dim.AUTO) for each in axes)
+    return tree_map(lambda each: next(specs) if isinstance(each, Tensor) else None, call.arguments)
 
 
-def _in_eval_mode(model: Module, call: Call, free: Any) -> ExportedProgram:
-    modes = [(module, module.training) for module in model.modules()]
+@contextlib.contextmanager
+def _in_eval_mode(model: Module) -> Iterator[None]:
+    modes = {module: module.training for module in model.modules()}
     try:
-        for module, _ in modes:
+        for module in modes:
             module.training = False
-        program = exported(model, call, free)
+        yield
     finally:
-        for module, mode in modes:
+        for module, mode in modes.items():
             module.training = mode
-    for dim in {dim for axes in free.values() for dim in axes.values()} - {
-        *program.range_constraints.values()
-    }:
-        warnings.warn(f"The ONNX model does not hold for {dim.name}=1, and cannot check that", stacklevel=3)
-    return program
 
 
 if not TYPE_CHECKING:

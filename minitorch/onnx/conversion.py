@@ -6,7 +6,7 @@ applied to its base as that is now. So a write through a view only has to update
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -14,10 +14,9 @@ import onnx
 from onnx import helper, numpy_helper
 
 import minitorch
-from minitorch import Tensor
 from minitorch.compiler.graph import Node, Value, mapped
 from minitorch.compiler.passes import without_dead_code
-from minitorch.export.program import Program
+from minitorch.export.module import Bundle
 from minitorch.export.sizes import Formula
 from minitorch.onnx import OnnxExporterError, translations
 from minitorch.onnx.builder import Builder, Term, element_type, int64
@@ -132,13 +131,13 @@ def _declared(name: str, value: Value) -> Any:
 
 
 def convert(
-    program: Program,
-    tensors: Mapping[str, Tensor],
+    bundle: Bundle,
     input_names: Sequence[str] | None,
     output_names: Sequence[str] | None,
     opset: int,
 ) -> Any:
     """The program as an `onnx.ModelProto`."""
+    program, tensors = bundle.program, bundle.tensors
     graph, conversion = program.graph, Conversion(opset)
     builder = conversion.builder
     inputs = [value for value in graph.inputs if value not in program.state.values()]
@@ -181,6 +180,8 @@ def convert(
     model = helper.make_model_gen_version(
         body, opset_imports=opsets, producer_name="minitorch", producer_version=minitorch.__version__
     )
+    if tried := [f"{name}={size}" for name, size in program.tried.items()]:
+        model.doc_string = f"Checked against the original model up to {', '.join(tried)}."
     try:
         onnx.checker.check_model(model, full_check=True)
     except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:

@@ -187,8 +187,10 @@ def _sliced(input: Tensor, dim: int, item: slice) -> Tensor:
         raise ValueError(
             f"slice step must be greater than zero, not {item.step}: strides cannot be negative. Use flip()."
         )
-    start, end, step = item.indices(input._shape[dim])
-    return views.slice_(input, dim, start, max(start, end), step)
+    # The bounds stay as written, so that a trace of `x[:8]` on three rows holds for more.
+    start = operator.index(item.start) if hasattr(item.start, "__index__") else item.start
+    end = operator.index(item.stop) if hasattr(item.stop, "__index__") else item.stop
+    return views.slice_(input, dim, start, end, operator.index(item.step or 1))
 
 
 def _apply_basic(input: Tensor, index: Any) -> tuple[Tensor, Indices]:

@@ -158,17 +158,20 @@ def select(input: Tensor, dim: int, index: int) -> Tensor:
     )
 
 
-def _slice_backward(grad: Tensor, input_shape: Shape, dim: int, start: int, end: int, step: int) -> Tensor:
+def _slice_backward(
+    grad: Tensor, input_shape: Shape, dim: int, start: int | None, end: int | None, step: int
+) -> Tensor:
     return _placed(grad, input_shape, lambda zeros: slice_(zeros, dim, start, end, step))
 
 
 @primitive(view=True, input=_slice_backward)
-def slice_(input: Tensor, dim: int, start: int, end: int, step: int = 1) -> Tensor:
-    """Take `range(start, end, step)` of a dimension: move the offset to `start`, and multiply the stride.
+def slice_(input: Tensor, dim: int, start: int | None, end: int | None, step: int = 1) -> Tensor:
+    """Take `start:end:step` of a dimension: move the offset to `start`, and multiply the stride.
 
-    The arguments are already within bounds, and none is negative.
+    The bounds are as for a list: None, negative or past the end (see `slice.indices`). The step is positive.
     """
     shape, strides, offset = input._geometry
+    start, end, step = slice(start, end, step).indices(shape[dim])
     size = len(range(start, end, step))
     return alias(
         input,

@@ -46,7 +46,7 @@ def save(
     pickler.dump(obj)
     # A generator, so that a GPU's storages come to the host one at a time.
     storages = ((key, len(storage), _bytes(storage)) for key, storage in pickler.storages.values())
-    with _replacing(f) if isinstance(f, str | os.PathLike) else contextlib.nullcontext(f) as file:
+    with replacing(f) if isinstance(f, str | os.PathLike) else contextlib.nullcontext(f) as file:
         write = write_archive if _use_new_zipfile_serialization else write_legacy
         write(file, buffer.getvalue(), storages)
         if hasattr(file, "flush"):
@@ -101,7 +101,7 @@ class _Pickler(pickle._Pickler):
 
 
 @contextlib.contextmanager
-def _replacing(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
+def replacing(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
     """Write beside the path and rename at the end. A rename is atomic, so no crash leaves half a file."""
     if os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path)):
         with open(path, "wb") as file:  # a pipe or a device, which must not be replaced

@@ -14,7 +14,15 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-__all__ = ["TreeSpec", "broadcast_prefix", "tree_flatten", "tree_leaves", "tree_map", "tree_unflatten"]
+__all__ = [
+    "TreeSpec",
+    "broadcast_prefix",
+    "tree_flatten",
+    "tree_leaves",
+    "tree_map",
+    "tree_map_only",
+    "tree_unflatten",
+]
 
 PyTree: TypeAlias = Any
 
@@ -103,6 +111,11 @@ def tree_map(func: Callable[..., Any], tree: PyTree, *rests: PyTree) -> PyTree:
             raise ValueError(f"tree_map needs trees of one structure, but got {spec} and {other_spec}")
         columns.append(others)
     return tree_unflatten([func(*row) for row in zip(*columns)], spec)
+
+
+def tree_map_only(kind: type, func: Callable[[Any], Any], tree: PyTree) -> PyTree:
+    """The same nest, with `func` applied to those of its leaves that are of this type."""
+    return tree_map(lambda leaf: func(leaf) if isinstance(leaf, kind) else leaf, tree)
 
 
 def broadcast_prefix(prefix: PyTree, spec: TreeSpec) -> list[Any] | None:

@@ -3,6 +3,7 @@
 import copy
 import io
 import pickle
+import warnings
 
 import export_zoo as zoo
 import numpy as np
@@ -173,14 +174,19 @@ def test_no_grad_and_detach_inside_the_model_stay():
     assert x.grad.item() == 18
 
 
-def test_a_custom_function_gives_no_gradient_rather_than_a_wrong_one():
+@pytest.mark.parametrize("grad_mode", [mt.enable_grad, mt.no_grad])
+def test_backward_through_a_custom_function_fails_and_is_not_wrong(grad_mode):
     class StraightThrough(mt.autograd.Function):
         forward = staticmethod(lambda ctx, x: x.round())
         backward = staticmethod(lambda ctx, grad: grad)
 
     x = mt.tensor([0.7], requires_grad=True)
-    result = mt.jit.trace(lambda x: x + StraightThrough.apply(x), x)(x)
-    assert result.item() == pytest.approx(1.7) and not result.requires_grad
+    with grad_mode():
+        program = export(Lambda(lambda x: x + StraightThrough.apply(x)), (x,))
+    module = reloaded(program).module()
+    assert module(x).item() == pytest.approx(1.7) and not module(x.detach()).requires_grad
+    with pytest.raises(RuntimeError, match="calls the autograd.Function StraightThrough"):
+        (module(x) + x).backward()
 
 
 @pytest.mark.parametrize(
@@ -215,10 +221,38 @@ def test_sizes_that_cannot_be_free(function):
         traced(mt.ones(200, 2))
 
 
+def test_a_size_past_those_that_were_tried_is_announced():
+    def function(x):
+        return -x if len(x) > 2000 else x + 1
+
+    program = export(Lambda(function), (mt.ones(3, 2),), dynamic_shapes=FREE_BATCH)
+    for module in reloaded(program).module(), mt.jit.trace(function, mt.ones(3, 2)):
+        with warnings.catch_warnings(action="error"):
+            module(mt.ones(1025, 2))
+        with pytest.warns(mt.jit.TracerWarning, match="only up to (batch|size0)=1025"):
+            module(mt.ones(2001, 2))
+    assert "up to batch=1025" in mt.onnx.export(program).model_proto.doc_string
+    with pytest.raises(RuntimeError, match="does at batch=2 not what"):  # the advice that it gives
+        flexible(function, size=3000)
+
+
+@pytest.mark.parametrize("size", [1, 2])
+def test_a_size_that_is_one_or_two(size):
+    module = flexible(lambda x: x.view(-1) + 1, size, max=2)
+    assert [len(module(mt.ones(rows, 2))) for rows in (1, 2)] == [2, 4]
+
+
+@pytest.mark.filterwarnings("ignore:This program was checked")
 def test_a_slice_clips_past_every_size_that_was_tried():
     assert flexible(lambda x: x[-2000:])(mt.ones(2001, 2)).shape == (2000, 2)
     with pytest.raises(RuntimeError, match="not made for these inputs"):
         flexible(lambda x: x[:2000].sum() / len(x[:2000]))(mt.ones(2001, 2))
+
+
+def test_a_rebound_buffer_is_blamed_on_the_users_line():
+    with pytest.warns(mt.jit.TracerWarning, match="assigns a new tensor") as caught:
+        mt.jit.trace(Counting(), mt.ones(2))
+    assert caught[0].filename == __file__
 
 
 def test_a_batch_of_one_is_refused_if_the_model_treats_it_apart():

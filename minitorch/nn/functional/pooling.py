@@ -159,7 +159,7 @@ def _max_pool_backward(input: Tensor, indices: Tensor, size: Ints) -> Tensor:
 
 
 @functools.cache
-def _max_pooling(name: str) -> Callable[[Tensor, tuple[Axis, ...]], tuple[Tensor, Tensor]]:
+def max_pooling(name: str) -> Callable[[Tensor, tuple[Axis, ...]], tuple[Tensor, Tensor]]:
     def kernel(input: Tensor, axes: tuple[Axis, ...]) -> tuple[Tensor, Tensor]:
         tables, planes = [table(axis) for axis in axes], _planes(widened(input._array), len(axes))
         values, indices = (_taps.maxima if settings.plain_kernels else _taps.tiled_maxima)(planes, tables)
@@ -177,10 +177,10 @@ def _max_pool(name: str, input: Tensor, axes: tuple[Axis, ...], return_indices: 
     if input.dtype is minitorch.bool:
         check_dtype("Max pooling", input)
     if len(axes) == 1:
-        pooled = _max_pooling(name.format(2))(input.unsqueeze(-2), (SlidingAxis(1), *axes))
+        pooled = max_pooling(name.format(2))(input.unsqueeze(-2), (SlidingAxis(1), *axes))
         values, indices = (each.squeeze(-2) for each in pooled)
     else:
-        values, indices = _max_pooling(name.format(len(axes)))(input, axes)
+        values, indices = max_pooling(name.format(len(axes)))(input, axes)
     return (values, indices) if return_indices else values
 
 
