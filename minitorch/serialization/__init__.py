@@ -5,7 +5,8 @@ A checkpoint is a pickle of your object with the tensors' bytes taken out. Each 
 tensors that shared memory when saved share it when loaded.
 
 `saving` and `loading` make and read the pickle. `archive` and `legacy` are the two file layouts around it.
-`names` and `recipes` hold what a pickle may refer to, and `restricted` lets it refer to nothing else.
+`names` and `recipes` hold what a pickle may refer to, and `restricted` lets it refer to nothing else, within
+a `budget` of work.
 """
 
 from minitorch.serialization.loading import *

@@ -71,7 +71,7 @@ def _zip_errors() -> Iterator[None]:
     try:
         yield
     except (zipfile.BadZipFile, zlib.error, EOFError, ValueError, OverflowError, RuntimeError) as error:
-        raise damaged(f"failed reading zip archive: {error or 'it ends early'}") from None
+        raise damaged(f"failed reading zip archive: {str(error)[:200] or 'it ends early'}") from None
 
 
 class Archive:
@@ -80,7 +80,7 @@ class Archive:
     def __init__(self, file: IO[bytes]) -> None:
         start = file.tell()
         file.seek(0, io.SEEK_END)
-        size = file.tell()
+        self.size = size = file.tell()
         with _zip_errors():
             self._zip = zipfile.ZipFile(file)
         records = self._zip.infolist()

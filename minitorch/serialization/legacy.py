@@ -48,7 +48,7 @@ class LegacyFile:
         file.seek(0, io.SEEK_END)
         self._end = file.tell()
         file.seek(start)
-        self._unclaimed = self._end - start
+        self.size = self._unclaimed = self._end - start
         head = self.read(32)
         if not any(head.startswith(pickle.dumps(_MAGIC, p)) for p in range(6)):
             raise RuntimeError(
@@ -71,7 +71,7 @@ class LegacyFile:
 
     def next_value(self) -> Any:
         """Read one of the pickles of plain data."""
-        return RestrictedUnpickler(self).load()
+        return RestrictedUnpickler(self, self.size).load()
 
     def claim(self, nbytes: int) -> None:
         """Note that a storage of this size is promised, and refuse if the file cannot hold it."""

@@ -27,6 +27,7 @@ __all__ = ["load"]
 
 Mover: TypeAlias = Callable[[UntypedStorage, str], UntypedStorage | None]
 MapLocation: TypeAlias = Mover | minitorch.device | str | Mapping[str, str] | None
+Fetch: TypeAlias = Callable[[str, minitorch.dtype, int], NDArray[np.uint8]]  # by key, dtype and count
 _FIXED_LOCATIONS = (str, minitorch.device, Mapping)
 
 
@@ -131,7 +132,7 @@ class _Reader:
                 data.view(f"u{dtype.itemsize}").byteswap(inplace=True)
             return data
 
-        result = self._unpickle(io.BytesIO(archive.pickled), fetch)
+        result = self._unpickle(io.BytesIO(archive.pickled), archive.size, fetch)
         archive.check_the_rest()
         return result
 
@@ -144,10 +145,10 @@ class _Reader:
 
         with _pickle_errors(restricted=True):
             legacy = LegacyFile(file)
-        result = self._unpickle(legacy, reserve)
+        result = self._unpickle(legacy, legacy.size, reserve)
         with _pickle_errors(restricted=True):
             keys = legacy.next_value()
-            if sorted(keys) != sorted(self.storages):
+            if not all(isinstance(key, str) for key in keys) or sorted(keys) != sorted(self.storages):
                 raise damaged("its list of storages is not the one that its tensors use")
         for key in keys:
             storage = self.storages[key]
@@ -155,7 +156,7 @@ class _Reader:
             storage.untyped()._cells()[:] = backend.transfer(data, storage.device)
         return result
 
-    def _unpickle(self, file: Any, fetch: Callable[[str, minitorch.dtype, int], NDArray[np.uint8]]) -> Any:
+    def _unpickle(self, file: Any, size: int, fetch: Fetch) -> Any:
         def find_storage(reference: tuple[Any, ...]) -> Any:
             match reference:
                 case ("module", cls, *_):  # old files keep each class's source beside it, to warn of changes
@@ -169,7 +170,10 @@ class _Reader:
                     return _part(whole, *view)
             raise damaged("a storage is described wrongly")
 
-        unpickler = (_WeightsUnpickler if self.restricted else _OpenUnpickler)(file, **self.options)
+        options = self.options
+        unpickler = (
+            _WeightsUnpickler(file, size, **options) if self.restricted else _OpenUnpickler(file, **options)
+        )
         unpickler.find_storage = find_storage
         with _pickle_errors(self.restricted):
             return unpickler.load()

@@ -23,7 +23,16 @@ from minitorch.nn.parameter import Buffer, Parameter, is_lazy
 from minitorch.serialization.diagnosis import damaged
 from minitorch.torch_version import TorchVersion
 
-__all__ = ["NAMES", "STORAGE_DTYPES", "Label", "harmless", "recipe", "storage_label"]
+__all__ = [
+    "NAMES",
+    "REBUILDERS",
+    "STORAGE_DTYPES",
+    "Label",
+    "check_attributes",
+    "harmless",
+    "recipe",
+    "storage_label",
+]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -96,8 +105,9 @@ def _rebuild_tensor_v2(
 
 def _rebuild_tensor_v3(storage: TypedStorage, *arguments: Any) -> Tensor:
     """The same, but the storage holds bare bytes and the dtype is an argument."""
-    dtype = dtypes.as_dtype(arguments[5])
-    typed = TypedStorage(wrap_storage=storage.untyped(), dtype=dtype)
+    if not isinstance(arguments[5], minitorch.dtype):
+        raise damaged("a tensor lacks its dtype")
+    typed = TypedStorage(wrap_storage=storage.untyped(), dtype=arguments[5])
     return _rebuild_tensor_v2(typed, *arguments[:5], *arguments[6:])
 
 
@@ -113,21 +123,32 @@ def _rebuild_from_type_v2(rebuild: Any, kind: Any, arguments: tuple[Any, ...], s
     """A tensor of a subclass, or one that was given attributes."""
     if rebuild not in (_rebuild_tensor_v2, _rebuild_tensor_v3):
         raise damaged("a tensor is built by a function that builds no tensors")
+    if not isinstance(arguments, tuple):
+        raise damaged("a tensor lacks its storage, sizes or strides")
     tensor = rebuild(*arguments)
     if kind is not _TENSOR and kind is not Tensor:
-        if not issubclass(kind, Tensor):
+        if not (isinstance(kind, type) and issubclass(kind, Tensor)):
             raise damaged("a tensor's class is no subclass of Tensor")
         tensor = Tensor._make_subclass(kind, tensor, tensor.requires_grad)
     return _with_attributes(tensor, state)
 
 
 def _with_attributes(tensor: Tensor, state: dict[str, Any] | None) -> Tensor:
-    for name, value in (state or {}).items():
-        # A file must not replace `_strides`, which were checked, or a method, which we might call.
-        if hasattr(Tensor, name):
-            raise pickle.UnpicklingError(f"The file tries to replace a tensor's own attribute {name!r}")
+    check_attributes(Tensor, state := state or {})
+    for name, value in state.items():
         setattr(tensor, name, value)
     return tensor
+
+
+def check_attributes(kind: type, state: object) -> None:
+    """A file must not replace `_strides`, which were checked, or a method, which we or pickle might call."""
+    if not isinstance(state, dict):
+        raise damaged(f"the attributes of a {kind.__name__} are not a dictionary")
+    for name in state:
+        if hasattr(kind, name) or name == "__setstate__":
+            raise pickle.UnpicklingError(
+                f"The file tries to replace {kind.__name__}'s own attribute {name!r}"
+            )
 
 
 def _get_layout(name: str) -> object:
@@ -137,6 +158,15 @@ def _get_layout(name: str) -> object:
 
 
 _rebuild_tensor = _rebuild_tensor_v2  # before torch 0.4 it had only the first four arguments
+
+# These never hash, print or walk through an argument, so it may be of any size.
+REBUILDERS = (
+    _rebuild_tensor_v2,
+    _rebuild_tensor_v3,
+    _rebuild_parameter,
+    _rebuild_parameter_with_state,
+    _rebuild_from_type_v2,
+)
 
 # Written to files under these names.
 NAMES: dict[Any, Label] = {

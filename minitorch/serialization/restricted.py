@@ -1,8 +1,8 @@
 """Unpickling that runs no code from the file: the counterpart of `torch._weights_only_unpickler`.
 
 A pickle is a program for a small stack machine, and may name any function and call it. Here it can name only
-what is on a list, and everything on the list is harmless to call, whatever the arguments. It may also set
-attributes only on objects of its own making, never on the classes and functions that it was handed.
+what is on a list, and everything on the list is harmless to call with arguments that fit the `budget`. It may
+change only containers of its own making, never the classes and functions that it was handed.
 """
 
 from __future__ import annotations
@@ -14,6 +14,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from minitorch.serialization import recipes
+from minitorch.serialization.budget import Budget
 from minitorch.serialization.names import is_torchs, torch_name
 
 __all__ = ["add_safe_globals", "clear_safe_globals", "get_safe_globals", "safe_globals"]
@@ -86,12 +87,46 @@ _PLAIN: dict[str, Callable[..., object]] = {
 }
 
 
+def _is_trusted(thing: object) -> bool:
+    return any(thing is (entry[0] if isinstance(entry, tuple) else entry) for entry in _trusted)
+
+
+def _check_target(target: object, *kinds: type) -> None:
+    """An opcode that changes an object calls its methods, so it must be of a kind that the opcode is for."""
+    kind = type(target)
+    if kind not in kinds and not _is_trusted(kind):
+        raise pickle.UnpicklingError(
+            f"Weights only load failed: the file sets the state of a {kind.__module__}.{kind.__name__}. "
+            "If you trust the file, allow that type with `serialization.add_safe_globals`."
+        )
+
+
+_DICTS = dict, collections.OrderedDict, collections.Counter
+_LOADERS: dict[int, Any] = pickle._Unpickler.dispatch
+_CHECKED = [
+    *(pickle.REDUCE, pickle.NEWOBJ, pickle.NEWOBJ_EX, pickle.BINPERSID, pickle.DICT, pickle.FROZENSET),
+    *(pickle.BUILD, pickle.APPEND, pickle.APPENDS, pickle.SETITEM, pickle.SETITEMS, pickle.ADDITEMS),
+]
+
+
+def _checked(opcode: bytes) -> Callable[[RestrictedUnpickler], None]:
+    def load(unpickler: RestrictedUnpickler) -> None:
+        unpickler.check(opcode)
+        _LOADERS[opcode[0]](unpickler)
+
+    return load
+
+
 class RestrictedUnpickler(pickle._Unpickler):
     """Python's own unpickler, in its pure form: the C one allocates whatever size an opcode claims."""
 
-    dispatch = dict(pickle._Unpickler.dispatch)
-    stack: list[Any]
+    stack: list[Any]  # since the last MARK opcode
+    metastack: list[list[Any]]  # what lies under each mark
     read: Callable[[int], bytes]
+
+    def __init__(self, file: Any, size: int, **options: Any) -> None:
+        super().__init__(file, **options)
+        self.budget = Budget(size)
 
     def find_class(self, module: str, name: str) -> Any:
         path = f"{'builtins' if module == '__builtin__' else module}.{name}"  # Python 2's spelling
@@ -110,19 +145,52 @@ class RestrictedUnpickler(pickle._Unpickler):
     def get_extension(self, code: int) -> None:
         raise pickle.UnpicklingError("Weights only load failed: the file names a function by a number")
 
-    def load_build(self) -> None:
-        kind = type(self.stack[-2])
-        trusted = tuple(entry[0] if isinstance(entry, tuple) else entry for entry in _trusted)
-        # A state_dict is an OrderedDict with one attribute, `_metadata`.
-        if kind is not collections.OrderedDict and kind not in trusted:
-            raise pickle.UnpicklingError(
-                f"Weights only load failed: the file sets the state of a {kind.__module__}.{kind.__name__}. "
-                "If you trust the file, allow that type with `serialization.add_safe_globals`."
-            )
-        super().load_build()  # type: ignore[misc]
+    def check(self, opcode: bytes) -> None:
+        """Look at what an opcode is about to call, change or hash."""
+        stack = self.stack
+        match opcode:
+            case pickle.REDUCE | pickle.NEWOBJ:
+                self._check_call(stack[-2], stack[-1])
+            case pickle.NEWOBJ_EX:
+                self._check_call(stack[-3], stack[-2], stack[-1])
+            case pickle.BUILD:
+                # A state_dict is an OrderedDict with one attribute, `_metadata`.
+                _check_target(stack[-2], collections.OrderedDict)
+                if type(stack[-2]) is collections.OrderedDict:
+                    recipes.check_attributes(collections.OrderedDict, stack[-1])
+            case pickle.APPEND:
+                _check_target(stack[-2], list)
+            case pickle.APPENDS:
+                _check_target(self.metastack[-1][-1], list)
+            case pickle.SETITEM:
+                _check_target(stack[-3], *_DICTS)
+                self.budget.spend(stack[-2])
+            case pickle.SETITEMS:
+                _check_target(self.metastack[-1][-1], *_DICTS)
+                self.budget.spend(stack[::2])
+            case pickle.ADDITEMS:
+                _check_target(self.metastack[-1][-1], set)
+                self.budget.spend(stack)
+            case pickle.DICT:
+                self.budget.spend(stack[::2])
+            case pickle.FROZENSET:
+                self.budget.spend(stack)
+            case pickle.BINPERSID:
+                self.budget.spend(stack[-1])
+
+    def _check_call(self, function: object, arguments: object, keywords: object = None) -> None:
+        if type(arguments) is not tuple:
+            raise pickle.UnpicklingError("The checkpoint is corrupted: a call's arguments are not a tuple")
+        if not (_is_trusted(function) or any(function is each for each in recipes.REBUILDERS)):
+            self.budget.spend((arguments, keywords))
+
+    def _instantiate(self, kind: object, arguments: list[Any]) -> None:
+        """How the two opcodes of Python 2's old classes make their call."""
+        self._check_call(kind, tuple(arguments))
+        super()._instantiate(kind, arguments)  # type: ignore[misc]
 
     def load_bytearray8(self) -> None:
         self.stack.append(bytearray(self.read(int.from_bytes(self.read(8), "little"))))
 
-    dispatch[pickle.BUILD[0]] = load_build  # type: ignore[assignment]
-    dispatch[pickle.BYTEARRAY8[0]] = load_bytearray8  # type: ignore[assignment]
+    dispatch = _LOADERS | {opcode[0]: _checked(opcode) for opcode in _CHECKED}
+    dispatch[pickle.BYTEARRAY8[0]] = load_bytearray8

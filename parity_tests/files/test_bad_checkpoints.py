@@ -219,6 +219,57 @@ def test_a_file_cannot_replace_a_tensors_strides():
         load(saved(tensor))
 
 
+VAST = {
+    "deep": b"N" + b"\x85" * 5000,
+    "doubled": b"N" + b"2\x86" * 60,
+    "expanded": tensor_pickle(shape=(2**40,), strides=(0,))[2:-1],
+    "empty rows": tensor_pickle(shape=(2**40, 0), strides=(0, 0))[2:-1],
+}
+USES = {
+    "key": b"}%sNs",
+    "keys": b"}(%sNu",
+    "dict": b"(%sNd",
+    "members": b"\x8f(%s\x90",
+    "frozenset": b"(%s\x91",
+    "call": b"c__builtin__\nset\n%s\x85R",
+    "new": b"ctorch\nSize\n%s\x85\x81",
+    "keyword": b"ctorch.torch_version\nTorchVersion\n)}Vobject\n%ss\x92",
+    "old class": b"(c__builtin__\nset\n%so",
+    "storage": b"(Vstorage\n%sV0\nVcpu\nK\x04tQ",
+}
+
+
+@pytest.mark.parametrize("value", VAST)
+def test_a_vast_value_may_be_held_but_is_never_walked_through(value):
+    assert list(load(checkpoint(b"}Vheld\n" + VAST[value] + b"s."))) == ["held"]
+    for use in USES.values():
+        with pytest.raises(pickle.UnpicklingError, match="nested too deeply"):
+            load(checkpoint(use % VAST[value] + b"."))
+
+
+def test_the_budget_leaves_room_for_honest_files():
+    key, flat = ("layer" * 40, 1), torch.zeros(100_000)
+    rows = [{key: {"tag" * 40}} for _ in range(2000)]
+    placeholder = torch.nn.Parameter(torch.zeros(1).expand(2**20, 2**20))
+    loaded = load(saved([rows, flat.split(500), {flat: 1}, placeholder]))
+    assert loaded[0] == rows and len(loaded[1]) == 200 and loaded[3].shape == (2**20, 2**20)
+
+
+@pytest.mark.parametrize(
+    "program",
+    [
+        VAST["expanded"] + b"NK\x01s",  # tensor[None] = 1
+        b"ccollections\nOrderedDict\n)R}Vextend\nc__builtin__\nset\nsb(Ne",
+        b"ccollections\nOrderedDict\n)R}V__setstate__\nc__builtin__\nset\nsb",
+        b"ccollections\nOrderedDict\n)R}Vitems\nNsb",
+    ],
+    ids=["setitem", "extend", "setstate", "items"],
+)
+def test_a_file_cannot_call_or_replace_methods(program):
+    with pytest.raises(pickle.UnpicklingError, match="sets the state|own attribute"):
+        load(checkpoint(program + b"."))
+
+
 @settings(max_examples=settings.default.max_examples * 8)
 @given(st.lists(st.tuples(st.integers(0, 999), st.integers(0, 3), st.binary(max_size=3)), min_size=1))
 def test_a_garbled_pickle_loads_or_is_refused(edits):
