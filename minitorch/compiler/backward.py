@@ -24,7 +24,7 @@ from minitorch.tape import node as tape
 from minitorch.tape.engine import BackwardPass, GraphRoot
 from minitorch.tape.formulas import FormulaNode
 from minitorch.tape.history import CopySlices, gradient_edge
-from minitorch.tape.saved import SavedTensor, already_freed
+from minitorch.tape.saved import SavedTensor
 
 Sources = frozenset[int]  # the outputs whose gradients flow into something
 
@@ -172,7 +172,11 @@ class CompiledFunctionBackward(tape.Node):
         if not given:
             return [None] * len(needs)
         if self.memory is None:
-            raise already_freed(self)
+            raise RuntimeError(
+                "Trying to backward through the graph a second time: all outputs of a compiled function "
+                "share one node, and the first backward freed what it saved. Add the losses up and call "
+                "backward once, or pass retain_graph=True to the first call."
+            )
         if state.grad_enabled:
             raise RuntimeError(
                 "compile() does not currently support double backward, which create_graph=True asks for. "

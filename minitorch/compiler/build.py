@@ -41,12 +41,12 @@ def cache_folder() -> Path:
 
 
 def _header(name: str) -> str:
-    return files("minitorch.compiler").joinpath(name).read_text()
+    return files("minitorch.compiler").joinpath(name).read_text("utf-8")
 
 
 def _run_compiler(compiler: str, arguments: Sequence[str], source: str = "") -> str:
     command = [*shlex.split(compiler), *_FLAGS, "-x", "c", "-", *arguments]
-    done = subprocess.run(command, input=source, capture_output=True, text=True, errors="replace")
+    done = subprocess.run(command, input=source, capture_output=True, encoding="utf-8", errors="replace")
     if done.returncode:
         raise BuildError(f"`{compiler}` failed: {done.stderr.strip()[:500]}")
     return done.stdout

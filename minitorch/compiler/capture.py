@@ -19,6 +19,8 @@ from minitorch.nn.modules import hooks
 from minitorch.tape.history import gradient_edge
 from minitorch.tape.node import NO_EDGE, Edge
 
+_MOST_OPS = 10_000
+
 # What ops consult besides their arguments.
 _AMBIENT: dict[str, Callable[[], object]] = {
     "grad mode": lambda: state.grad_enabled,
@@ -121,9 +123,13 @@ class Capture:
         edge = _edge_of(tensor)
         place = tensor._storage, tensor._offset
         value = self.tracer.add_input(tensor)
+        if any(value.buffer in node.creates for node in self.tracer.nodes):
+            self.give_up(f"it stores a result in {self.snapshot.guards.paths[position]}")
         self.inputs.append(Input(position, tensor, value, edge, place, tensor._counter.value))
 
     def _refuse_side_effects(self) -> None:
+        if self.watcher.an_op_raised:
+            self.give_up("it catches an op's error, so its path may depend on the data")
         for each in self.inputs:
             tensor, path = each.tensor, self.snapshot.guards.paths[each.position]
             if each.place != (tensor._storage, tensor._offset):
@@ -134,6 +140,8 @@ class Capture:
             self.give_up(f"it changes {changed}, and a graph holds only what happens to tensors")
 
     def _finish(self, result: Any) -> None:
+        if len(self.tracer.nodes) > _MOST_OPS:
+            return self.give_up(f"it runs more than {_MOST_OPS} ops, which would take too long to build")
         inputs = {each.value: each.tensor for each in self.inputs}
         outputs = Outputs(result, inputs, self.tracer)
         nodes: list[Node] = self.tracer.nodes

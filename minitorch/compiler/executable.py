@@ -65,6 +65,8 @@ class Executable:
             replace(graph, nodes=nodes, outputs=[*graph.outputs, *kept.values(), *exposed]), fused
         )
         self.overwritten = {value.buffer for node in nodes for value in node.overwritten}
+        draws = any(node.is_random for node in nodes)
+        self.can_start_over = not draws and self.overwritten.isdisjoint(each.buffer for each in graph.inputs)
 
     def memory_for(self, inputs: Sequence[Tensor]) -> Memory | None:
         """The last guard: these tensors must share storages exactly as the traced ones did."""

@@ -13,7 +13,7 @@ from minitorch.compiler.capture import Capture, Unsupported
 from minitorch.compiler.executable import Executable
 from minitorch.compiler.guards import Guards
 from minitorch.core.state import settings, state
-from minitorch.nn import Module
+from minitorch.nn.modules.module import _REGISTRIES, Module
 
 RECOMPILE_LIMIT = 8
 
@@ -63,8 +63,13 @@ class CompiledFunction:
             if failure is None and executable is not None:
                 inputs = [found[position] for position in executable.trace.positions]
                 if (memory := executable.memory_for(inputs)) is not None:
-                    return executable(memory, inputs)
-            changed = changed or failure or "how its tensors share memory"
+                    try:
+                        return executable(memory, inputs)
+                    except Exception:
+                        if not executable.can_start_over:
+                            raise
+                    return function(*args, **kwargs)  # to raise at the user's line, which may be in a `try`
+            changed = changed or failure or "the way that its tensors share memory"
 
         if len(self.entries) < self.options.recompile_limit:
             return self.trace(*args, **kwargs)
@@ -79,11 +84,13 @@ class CompiledFunction:
     def trace(self, /, *args: Any, **kwargs: Any) -> Any:
         """Make the call eagerly, and add an entry for calls like it."""
         names = _argument_names(self.__wrapped__, len(args))
+        known = len(self.entries)
         capture = Capture((self.__wrapped__, kwargs, *args), names, self.options.fullgraph)
         try:
             result = capture.run()
             executable = None if capture.trace is None else Executable(capture.trace, self.options.fused)
-            self.entries.append(Entry(capture.snapshot.guards, executable, capture.reason))
+            if len(self.entries) == known:  # or another thread has just traced, most likely the same
+                self.entries.append(Entry(capture.snapshot.guards, executable, capture.reason))
             if capture.reason is not None:
                 self._warn(capture.reason)
             return result
@@ -141,9 +148,15 @@ class OptimizedModule(Module):
         return self._orig_mod.training
 
     def __getattr__(self, name: str) -> Any:
-        if name == "_orig_mod" or name.startswith("__"):
+        if name.startswith("__") or any(name in vars(self).get(each, ()) for each in _REGISTRIES):
             return super().__getattr__(name)
         return getattr(self._orig_mod, name)
+
+    def __len__(self) -> int:
+        return len(self._orig_mod)  # type: ignore[arg-type]  # as for the module itself, it may raise
+
+    def __bool__(self) -> bool:
+        return bool(self._orig_mod)
 
     def __setattr__(self, name: str, value: Any) -> None:
         setattr(self._orig_mod, name, value)

@@ -111,9 +111,13 @@ class Node:
         return bool(self.results) and not self.writes
 
     @property
+    def is_random(self) -> bool:
+        return "generator" in self.op.signature.parameters
+
+    @property
     def has_effects(self) -> bool:
         """Whether it matters even if nothing uses it: it draws random numbers, or is a check."""
-        return "generator" in self.op.signature.parameters or not (self.results or self.overwritten)
+        return self.is_random or not (self.results or self.overwritten)
 
     def moved(self, places: Mapping[Buffer, Value]) -> Node:
         """The same call on other memory: each of these buffers now starts where its value does."""

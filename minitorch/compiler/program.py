@@ -9,6 +9,7 @@ from __future__ import annotations
 import textwrap
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
+from contextlib import nullcontext
 from typing import Any, TypeAlias
 
 from minitorch import Tensor
@@ -17,6 +18,7 @@ from minitorch.compiler.codegen import KERNEL_NAME, write_kernel
 from minitorch.compiler.fusion import Group, common_loop, fuse
 from minitorch.compiler.graph import Buffer, Graph, Node, Printer, Value, mapped
 from minitorch.core import backend
+from minitorch.core.devices import CPU
 from minitorch.core.storage import UntypedStorage
 from minitorch.core.tensor_base import VersionCounter, new_tensor
 from minitorch.dispatch import run
@@ -33,6 +35,14 @@ def tensor_of(memory: Memory, value: Value, counter: VersionCounter | None = Non
     """The tensor that `value` is, without any history."""
     storage, origin = memory[value.buffer]
     return new_tensor(storage, value.buffer.dtype, value.shape, value.strides, origin + value.offset, counter)
+
+
+def _new_storage(buffer: Buffer, zeroed: bool) -> UntypedStorage:
+    cells = backend.empty((buffer.size,), buffer.dtype.numpy, buffer.device)
+    if zeroed:
+        with nullcontext() if buffer.device is CPU else cells.device:  # CuPy fills in the current GPU's queue
+            cells.fill(0)
+    return UntypedStorage._holding(cells, buffer.device)
 
 
 class Call:
@@ -92,10 +102,7 @@ class Launch:
     def __call__(self, memory: Memory) -> None:
         for buffer, donor in self.new.items():
             if donor is None:
-                cells = backend.empty((buffer.size,), buffer.dtype.numpy, buffer.device)
-                if buffer in self.sums:
-                    cells.fill(0)
-                memory[buffer] = UntypedStorage._holding(cells, buffer.device), 0
+                memory[buffer] = _new_storage(buffer, zeroed=buffer in self.sums), 0
             else:
                 memory[buffer] = memory[donor]
         addresses = []

@@ -25,6 +25,7 @@ import numpy as np
 from minitorch import Tensor
 from minitorch.compiler.guards import Guard, Guards
 from minitorch.compiler.trust import is_library, is_native, is_pure
+from minitorch.nn.modules.module import _REGISTRIES
 from minitorch.nn.parameter import is_lazy
 
 ABSENT = type("Absent", (), {})()  # what fetching a missing name gives
@@ -32,10 +33,10 @@ CONSTANTS = (type(None), int, float, complex, str, bytes, range, type(...), np.g
 
 _MOST_GUARDS = 100_000
 _LARGEST_ARRAY = 1 << 16  # bytes
-_REGISTRIES = ("_modules", "_parameters", "_buffers")  # a Module's `__getattr__` looks in these
-_UNCHANGING = (enum.Enum, re.Pattern, np.dtype, types.GenericAlias, types.UnionType, type(ABSENT))
+_UNCHANGING = (re.Pattern, np.dtype, types.GenericAlias, types.UnionType, type(ABSENT))
 # What a class has for each slot or field. The values are guarded in the instances.
 _FIELDS = (types.MemberDescriptorType, types.GetSetDescriptorType, type(vars(Guard)["key"]))
+_WITHOUT_IDENTITY = (tuple, types.MethodType, slice, *_UNCHANGING)  # only their contents count
 _SEQUENCES = (list, tuple, collections.deque)
 _PARTS: dict[type, tuple[str, ...]] = {  # types written in C that only hold other objects
     types.MethodType: ("__self__", "__func__"),
@@ -64,6 +65,10 @@ def _cell(function: Any, index: int) -> Any:
         return function.__closure__[index].cell_contents
     except ValueError:
         return ABSENT
+
+
+def _key_at(mapping: dict[Any, Any], position: int) -> Any:
+    return next(itertools.islice(mapping, position, None))
 
 
 def _entry(_: object, place: tuple[dict[str, Any], str]) -> Any:
@@ -105,6 +110,7 @@ class Snapshot:
         self.names = set(itertools.product(["forward", *_REGISTRIES], [False, True]))
         self.every_name = False
         self.functions: set[types.CodeType] = set()  # those whose closures are guarded
+        self.scopes: set[int] = set()  # the ids of their globals
         self._first_found: dict[int, int] = {}
         self._unread: dict[
             tuple[str, bool], list[int]
@@ -167,11 +173,9 @@ class Snapshot:
 
     def _explore(self, value: Any, index: int) -> Callable[[Any], Any]:
         """Queue guards for what is inside `value`, and say how to summarize `value` itself."""
-        if isinstance(value, CONSTANTS) and not isinstance(value, enum.Enum):
+        if isinstance(value, CONSTANTS) and is_native(type(value)):
             return repr  # which tells 0.0 from -0.0, and finds one NaN equal to another
-        if not isinstance(
-            value, (tuple, types.MethodType, slice, *_UNCHANGING)
-        ):  # of these, only the contents count
+        if not isinstance(value, _WITHOUT_IDENTITY):
             first = self._first_found.setdefault(id(value), index)
             if first != index:
                 self.guards.repeats.append((index, first))
@@ -214,7 +218,9 @@ class Snapshot:
             summary = len
         elif isinstance(value, dict) and not any(isinstance(key, Tensor) for key in value):
             owner, _, name = path.rpartition(".")
-            for key in value:
+            for n, key in enumerate(value):
+                if type(key) not in (str, int):
+                    self._pending.append((index, _key_at, n, f"a key of {path}"))
                 item = f"{owner}.{key}" if name in _REGISTRIES else f"{path}[{key!r}]"
                 self._pending.append((index, dict.get, key, item))
             summary = tuple
@@ -224,9 +230,12 @@ class Snapshot:
             return lambda array: (array.dtype, array.shape, array.tobytes())
         elif isinstance(value, types.FunctionType):
             self.functions.add(value.__code__)
+            self.scopes.add(id(value.__globals__))
             self._pending.extend((index, _cell, *cell) for cell in enumerate(value.__code__.co_freevars))
             self._parts(index, ("__defaults__", "__kwdefaults__"))
             summary = _function_summary
+        elif isinstance(value, enum.Enum):
+            self._attribute(index, "_value_")
         elif type(value) in _PARTS:
             self._parts(index, _PARTS[type(value)])
         elif any(map(is_native, type(value).__mro__[:-1])):
@@ -271,22 +280,26 @@ class Snapshot:
 
     def _classes(self, classes: Iterable[type]) -> None:
         for cls in classes:
-            if cls not in self._roots and not is_native(cls):
+            if cls not in self._roots and not is_native(cls) and cls.__module__ != "enum":
                 self._roots.add(cls)
                 self._pending.append((0, _given, cls, cls.__name__))
 
     def _attributes(self, index: int) -> None:
         owner = self.found[index]
-        in_library = is_library(owner)
+        # Of these, only attributes that the user's code names are guarded.
+        in_library = is_library(owner) or owner is np
         # Nobody watches which attributes the methods of such a thing as a `partialmethod` read.
         is_unwatched = str(type(owner).__module__).partition(".")[0] in ("contextlib", "functools", "numpy")
         for name, value in vars(owner).items():
-            if name == "_abc_impl" or isinstance(value, _FIELDS) or (in_library and _is_foreign(value)):
+            if (
+                name == "_abc_impl"
+                or isinstance(value, _FIELDS)
+                or (is_library(owner) and _is_foreign(value))
+            ):
                 continue
             if name.startswith("__") and name.endswith("__"):  # operators call their methods by no name
-                if isinstance(value, (types.FunctionType, staticmethod, classmethod)) and not (
-                    in_library or "annotate" in name
-                ):
+                is_method = callable(value) or isinstance(value, classmethod)
+                if is_method and not (in_library or isinstance(value, type) or "annotate" in name):
                     self._attribute(index, name)
             elif (name, in_library) in self.names or (self.every_name and not in_library) or is_unwatched:
                 self._attribute(index, name)

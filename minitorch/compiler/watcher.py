@@ -9,9 +9,10 @@ from __future__ import annotations
 import dis
 import functools
 import gc
+import itertools
 import linecache
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from types import CodeType, FrameType
 from typing import Any
@@ -21,18 +22,41 @@ from minitorch.compiler.snapshot import Snapshot
 from minitorch.compiler.tracer import Tracer
 
 _GLOBAL_OPCODES = ("LOAD_GLOBAL", "STORE_GLOBAL", "DELETE_GLOBAL", "LOAD_NAME")
+_READ_ANY_ATTRIBUTE = ("__dict__", "__getattribute__", "__setattr__", "format")
+_SIMPLE_LOADS = ("LOAD_CONST", "LOAD_DEREF", "LOAD_FAST", "LOAD_GLOBAL", "LOAD_SMALL_INT")
 _UNSEEN_PACKAGES = ("importlib", "_frozen_importlib", "warnings", "_py_warnings")
+
+
+def _literal_attribute(instructions: Sequence[dis.Instruction]) -> str | None:
+    """The name in `getattr(a.b, "name")`, `hasattr` or `getattr(a.b, "name", c)`, if they begin so."""
+    if instructions[0].opname != "LOAD_GLOBAL" or instructions[0].argval not in ("getattr", "hasattr"):
+        return None
+    rest = list(itertools.dropwhile(lambda each: each.opname == "LOAD_ATTR", instructions[2:]))
+    for count, call in enumerate(rest[1:3], start=2):
+        loads = all(each.opname.startswith(_SIMPLE_LOADS) for each in (instructions[1], *rest[: count - 1]))
+        if (
+            loads
+            and call.opname in ("PRECALL", "CALL")
+            and call.arg == count
+            and rest[0].opname == "LOAD_CONST"
+        ):
+            return str(rest[0].argval)
+    return None
 
 
 @functools.lru_cache(maxsize=1024)
 def _names_by_line(code: CodeType) -> dict[int | None, list[tuple[str, str]]]:
     """The instructions that use a name, as (opcode, name)."""
     lines: dict[int | None, list[tuple[str, str]]] = {}
-    for instruction in dis.get_instructions(code):
-        if instruction.opcode in dis.hasname and instruction.positions:
-            lines.setdefault(instruction.positions.lineno, []).append(
-                (instruction.opname, instruction.argval)
-            )
+    instructions = list(dis.get_instructions(code))
+    for index, instruction in enumerate(instructions):
+        uses = lines.setdefault(instruction.positions.lineno if instruction.positions else None, [])
+        if attribute := _literal_attribute(instructions[index : index + 10]):
+            uses.append(("LOAD_ATTR", attribute))
+        elif instruction.opcode in dis.hasname:
+            uses.append((instruction.opname, instruction.argval))
+        elif instruction.opname == "MATCH_CLASS":
+            uses.append(("LOAD_ATTR", "__dict__"))  # a pattern may read any attribute
     return lines
 
 
@@ -42,6 +66,7 @@ class Watcher:
     def __init__(self, snapshot: Snapshot, give_up: Callable[[str], None]) -> None:
         self.snapshot, self.give_up = snapshot, give_up
         self.active = True
+        self.an_op_raised = False
         self.user_frames: list[FrameType] = []
         self._paused = False
         self._settled: set[CodeType] = set()  # library code that needs no second look
@@ -50,7 +75,8 @@ class Watcher:
     @contextmanager
     def watching(self) -> Iterator[None]:
         debugger, collecting = sys.gettrace(), gc.isenabled()
-        gc.disable()  # a finalizer is not part of the function
+        if collecting:
+            gc.disable()  # a finalizer is not part of the function
         sys.settrace(self._on_call)
         try:
             yield
@@ -84,7 +110,9 @@ class Watcher:
                 self.give_up(reason)
             if trust.is_layer_module(module):
                 self.snapshot.add_names(code.co_names, in_library=False)
-            if not trust.objection(module, code.co_qualname, called_by_user=True):
+            if code.co_name in ("__setattr__", "__delattr__"):  # as when a hook of ours sets a weight
+                self.snapshot.add_names([frame.f_locals[code.co_varnames[1]]], in_library=False)
+            elif not trust.objection(module, code.co_qualname, called_by_user=True):
                 self._settled.add(code)
             return None
         is_standard = trust.is_standard(module, code.co_filename)
@@ -93,7 +121,9 @@ class Watcher:
 
         self.snapshot.add_names([code.co_name])
         if code not in self.snapshot.functions and code not in self._inner_functions:
-            # Nothing that the function can reach leads here: this is a finalizer, or a signal's handler.
+            # No guarded object leads here. In another package, it is a finalizer or a signal's handler.
+            if id(frame.f_globals) in self.snapshot.scopes and code.co_name != "__del__":
+                self.give_up(f"it calls `{code.co_qualname}` in a way that cannot be guarded")
             return self._look_away(frame)
         self.user_frames.append(frame)
         self._inner_functions.update(each for each in code.co_consts if isinstance(each, CodeType))
@@ -105,6 +135,7 @@ class Watcher:
 
     def _until_return(self, frame: FrameType, event: str, argument: Any) -> Any:
         self._paused = event != "return"
+        self.an_op_raised |= event == "exception" and frame.f_code is Tracer.run.__code__
         return self._until_return
 
     def _in_user_code(self, frame: FrameType, event: str, argument: Any) -> Any:
@@ -126,6 +157,6 @@ class Watcher:
             if name not in sys.modules:
                 self.give_up("it imports a module for the first time, or by a relative name")
         else:
-            if name in ("__dict__", "__getattribute__", "__setattr__"):
+            if name in _READ_ANY_ATTRIBUTE:
                 self.snapshot.use_every_name()
             self.snapshot.add_names([name])

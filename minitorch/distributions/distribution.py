@@ -16,6 +16,7 @@ from typing import Any, Self
 
 import minitorch
 from minitorch import Size, Tensor
+from minitorch.core.state import state
 from minitorch.core.tensor_base import unbatched
 from minitorch.distributions.constraints import Constraint
 
@@ -38,7 +39,7 @@ class Distribution:
         self._batch_shape, self._event_shape = Size(batch_shape), Size(event_shape)
         if validate_args is not None:
             self._validate_args = validate_args
-        if self._validate_args:
+        if self._validates():
             for name, value in self._parameters().items():
                 self._require(
                     f"parameter {name}", value, "satisfy the constraint", self.arg_constraints[name]
@@ -151,8 +152,12 @@ class Distribution:
         outcomes = outcomes.view(len(outcomes), *[1] * len(self.batch_shape), *self.event_shape)
         return outcomes.expand(self._extended_shape([len(outcomes)])) if expand else outcomes
 
+    def _validates(self) -> bool:
+        """Not in a trace, which checking a value would end."""
+        return self._validate_args and not (state.modes and minitorch.compiler.is_compiling())
+
     def _validate_sample(self, value: Any) -> None:
-        if not self._validate_args:
+        if not self._validates():
             return
         if not isinstance(value, Tensor):
             raise ValueError(

@@ -4,6 +4,7 @@ import collections
 import contextlib
 import copy
 import dataclasses
+import enum
 import functools
 import gc
 import math
@@ -28,7 +29,7 @@ from minitorch.utils.checkpoint import checkpoint
 replayed = functools.partial(torch.compile, backend="eager")  # guards are the same, and nothing is built
 LIBRARIES = {
     each.__name__: each
-    for each in (collections, contextlib, dataclasses, functools, math, random, time, types)
+    for each in (collections, contextlib, dataclasses, enum, functools, math, random, time, types)
 }
 
 
@@ -105,6 +106,31 @@ CHANGES = {
         "def f(x): return x * F.apply(x.detach())",
         "k = 3",
     ),
+    "dict's key": ("k = 2\nd = {lambda x: x * k: 1}\ndef f(x): return sum(g(x) for g in d)", "k = 3"),
+    "enum's method": (
+        "k = 2\nclass E(enum.IntEnum):\n A = 1\n def g(s): return k\nf = lambda x: x * E.A.g()",
+        "k = 3",
+    ),
+    "enum member": ("E = enum.Enum('E', 'A B'); e = E.A\nf = lambda x: x * e.value * (e is E.A)", "e = E.B"),
+    "pattern": (
+        CLASS + "c = C()\ndef f(x):\n match c:\n  case C(k=2): return x * 2\n return x * 3",
+        "C.k = 3",
+    ),
+    "format string": (CLASS + "c = C()\ndef f(x): return x * int('{0.k}'.format(c))", "C.k = 3"),
+    "record_function": ("k = 2\ndef f(x):\n with torch.profiler.record_function('a'): return x * k", "k = 3"),
+    "distribution": (
+        "k = 2\ndef f(x): return torch.distributions.Normal(x, x.exp()).log_prob(x * k)",
+        "k = 3",
+    ),
+    "literal name": (CLASS + "c = C()\ndef f(x): return x * getattr(c, 'k', None) * np.sqrt(4)", "c.k = 3"),
+    "joined name": (
+        CLASS + "c = C(); c.k1 = 2; n = '1'\ndef f(x): return x * getattr(c, 'k' + n)",
+        "c.k1 = 3",
+    ),
+    "parametrization": (
+        "f = nn.utils.parametrizations.weight_norm(nn.Linear(3, 2))",
+        "f.parametrizations.weight.original0.data *= 2",
+    ),
     "generator expression": ("k = 2\ndef f(x): return sum(x * k for _ in range(2))", "k = 3"),
     "identity": ("a = b = torch.ones(1)\ndef f(x): return x * (a is b)", "b = a.detach()"),
     "new identity": ("a = [];  b = []\ndef f(x): return x * (a is b)", "b = a"),
@@ -172,6 +198,8 @@ BREAKS = {
     "forward hook that collects": ("f = nn.Tanh(); f.register_forward_hook(lambda *_: log.append(1))", "log"),
     "custom Function": (FUNCTION + "def f(x): return F.apply(x)", "written in Python"),
     "checkpoint": ("def f(x): return checkpoint(torch.sin, x, use_reentrant=False)", "checkpoint"),
+    "weight_norm": ("torch.manual_seed(0); f = nn.utils.weight_norm(nn.Linear(3, 2))", "self.weight"),
+    "spectral_norm": ("torch.manual_seed(0); f = nn.utils.spectral_norm(nn.Linear(3, 2))", "self.weight"),
     "storage": ("def f(x): return x * x.storage_offset()", "memory"),
     "disabled": ("g = torch.compiler.disable(torch.sin)\ndef f(x): return g(x)", "compiler.disable"),
     "disabled module": ("f = nn.Sequential(torch.compiler.disable(nn.Tanh()))", "compiler.disable"),
@@ -193,8 +221,7 @@ def test_what_cannot_be_guarded_runs_eagerly(source, reason, capsys):
 
     with pytest.warns(UserWarning, match=f"(?s)runs this call eagerly.*({reason})") as caught:
         assert history(replayed) == history(lambda function: function)
-    assert len(caught) == 1
-    assert caught[0].filename == __file__
+    assert [each.filename for each in caught if each.category is UserWarning] == [__file__]
     with pytest.raises(Unsupported, match=reason or "Graph break"):
         history(functools.partial(replayed, fullgraph=True))
 
@@ -220,6 +247,19 @@ def test_fullgraph_raises_even_if_the_function_catches_it():
         replayed(function, fullgraph=True)(torch.ones(1))
 
 
+@pytest.mark.filterwarnings("ignore:compile")
+@pytest.mark.parametrize("signs", [(1, 1, -1, 1), (-1, -1, 1, -1)])
+def test_catching_an_ops_error(signs):
+    def function(matrix):
+        try:
+            return torch.linalg.cholesky(matrix)
+        except RuntimeError:
+            return matrix * 0
+
+    compiled = replayed(function)
+    assert [compiled(torch.eye(1) * 4 * sign).item() for sign in signs] == [1 + sign for sign in signs]
+
+
 def test_a_branch_that_does_not_run_is_no_obstacle():
     def function(x, verbose=False):
         if verbose:
@@ -227,6 +267,13 @@ def test_a_branch_that_does_not_run_is_no_obstacle():
         return x * math.sqrt(np.prod(x.shape))
 
     assert explain(function)(torch.ones(2)).reason is None
+
+
+def test_asking_for_one_attribute_guards_no_other():
+    model = scope_of(MODULE + "x * hasattr(s, 'gate')\nf = M()")["f"]
+    compiled = replayed(model, fullgraph=True, recompile_limit=1)
+    for model.k in range(3):
+        assert compiled(torch.ones(())).item() == 0
 
 
 def test_state_set_by_the_first_call_only_delays_compiling():
