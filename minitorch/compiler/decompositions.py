@@ -91,15 +91,16 @@ def _norm_backward(
     return standardize._plain_backward(grad, input, weight, sets, eps)
 
 
-def _is_short(query: Tensor, key: Tensor) -> bool:
+def _is_short(query: Tensor, key: Tensor, is_causal: bool) -> bool:
     """Whether the eager kernel keeps all its weights too. For long sequences, it uses far less memory."""
-    return query.shape[2] <= min(QUERIES_PER_BLOCK.values()) and 1 < key.shape[2] <= 1024
+    queries, keys = query.shape[2], key.shape[2]
+    return queries <= min(QUERIES_PER_BLOCK.values()) and 1 < keys <= (queries if is_causal else 1024)
 
 
 def _attention(
     query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None, is_causal: bool, scale: float
 ) -> Results:
-    if not _is_short(query, key):
+    if not _is_short(query, key, is_causal):
         return None
     scores = small_products(query, key.mT) * scale
     if bias is not None:
@@ -113,9 +114,16 @@ def _attention(
 
 
 def _attention_backward(
-    grad: Tensor, kept: Tensor, query: Tensor, key: Tensor, value: Tensor, scale: float, **_: object
+    grad: Tensor,
+    kept: Tensor,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    is_causal: bool,
+    scale: float,
+    **_: object,
 ) -> Results:
-    if not _is_short(query, key):
+    if not _is_short(query, key, is_causal):
         return None
     grad = grad if grad.stride(-1) == 1 and 0 not in grad.stride() else grad.contiguous()  # as BLAS needs
     weights = kept.view(*query.shape[:3], -1)  # as `_attention` left them, a row for each query

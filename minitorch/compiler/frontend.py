@@ -88,7 +88,11 @@ class CompiledFunction:
         capture = Capture((self.__wrapped__, kwargs, *args), names, self.options.fullgraph)
         try:
             result = capture.run()
-            executable = None if capture.trace is None else Executable(capture.trace, self.options.fused)
+            try:
+                executable = None if capture.trace is None else Executable(capture.trace, self.options.fused)
+            except Exception as error:  # a full disk, say, must not cost the caller a result that is there
+                executable = None
+                capture.give_up(f"its kernels could not be built: {error!r}")
             if len(self.entries) == known:  # or another thread has just traced, most likely the same
                 self.entries.append(Entry(capture.snapshot.guards, executable, capture.reason))
             if capture.reason is not None:

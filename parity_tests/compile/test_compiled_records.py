@@ -28,9 +28,13 @@ def three_calls(trial, wrap):
     observer, seen = Observer(OURS, trial.dtype, False), []
     observer.create(trial.tensors, ())
     is_layer = isinstance(trial, LayerTrial)
-    function = wrap(
-        observer.invoke(OURS.lookup(trial.path), trial.constructor) if is_layer else trial.function(OURS)
-    )
+    try:
+        function = (
+            observer.invoke(OURS.lookup(trial.path), trial.constructor) if is_layer else trial.function(OURS)
+        )
+    except (AssertionError, ValueError):  # records also draw what a layer's constructor refuses
+        return []
+    function = wrap(function)
     call = observer.invoke(lambda *args, **kwargs: (args, kwargs), trial.call)
 
     def rolled(tensor, shift):
@@ -48,7 +52,7 @@ def three_calls(trial, wrap):
                 (each * minitorch.randn(each.shape)).sum() for each in outputs if each.requires_grad
             ]:
                 sum(losses).backward()
-        except (RuntimeError, ValueError, IndexError) as error:  # moved elements need not be valid input
+        except (RuntimeError, ValueError, IndexError, TypeError) as error:  # nor need the call be valid
             seen.append(type(error))
         else:
             seen.append([outputs, inputs, [each.grad for each in inputs]])

@@ -102,6 +102,44 @@ def test_a_long_sum_keeps_its_digits():
     assert twice(lambda x: (x * 1).sum(), x).item() == pytest.approx(300_000, rel=2e-7)
 
 
+@pytest.mark.parametrize(
+    ("queries", "keys", "masking"),
+    [
+        (5, 5, "causal"),
+        (3, 8, "causal"),
+        (8, 3, "causal"),
+        (4, 1, "none"),
+        (4, 6, "mask"),
+        (130, 130, "causal"),
+    ],
+)
+def test_attention(device, queries, keys, masking):
+    def attend(query, key, value):
+        heads = [each.view(2, -1, 2, 4).transpose(1, 2) for each in (query, key, value)]
+        return F.scaled_dot_product_attention(*heads, mask, is_causal=masking == "causal")
+
+    def with_gradients(function):
+        output = function(*inputs)
+        return output, torch.autograd.grad(output.sin().sum(), inputs)
+
+    torch.manual_seed(0)
+    mask = (
+        torch.ones(queries, keys, device=device).tril(-1) > 0 if masking == "mask" else None
+    )  # row 0 is blind
+    inputs = [torch.randn(2, size, 8, device=device, requires_grad=True) for size in (queries, keys, keys)]
+    torch.testing.assert_close(with_gradients(lambda *args: twice(attend, *args)), with_gradients(attend))
+
+
+def test_a_failed_build_loses_no_result(monkeypatch):
+    def full_disk(kernels):
+        raise OSError("No space left on device")
+
+    monkeypatch.setattr(torch.compiler.build, "build", full_disk)
+    compiled, x = torch.compile(lambda x: x.add_(1)), torch.zeros(())
+    with pytest.warns(UserWarning, match="No space left"):
+        assert [compiled(x).item() for _ in range(2)] == [1, 2]
+
+
 def as_run(function, *args):
     return explain(function)(*args).sections["forward, as run"]
 
