@@ -85,7 +85,10 @@ def fit(traces: Sequence[Any], grid: Mapping[str, Sequence[int]]) -> Any:
         elif all(type(part) is dict and part.keys() == first.keys() for part in parts):
             return {key: merge([part[key] for part in parts]) for key in first}
         if isinstance(first, int | float):
-            raise Irregular(f"a number is {list(parts)}, which is not a whole-number polynomial of the sizes")
+            raise Irregular(
+                f"a size or another number is {list(parts)} at the sizes {dict(grid)}, which no sum of "
+                "whole multiples gives (rounding does this, as in `n // 2` or a stride)"
+            )
         raise Irregular("the model runs different ops at different sizes")
 
     return merge(traces)

@@ -22,8 +22,10 @@ from minitorch.onnx import OnnxExporterError, translations
 from minitorch.onnx.builder import Builder, Term, element_type, int64
 from minitorch.onnx.translations import Untranslatable
 from minitorch.ops.interop import read
+from minitorch.utils._pytree import tree_leaves
 
 _KEEP_THE_ORDER = {"view", "unsafe_view", "squeeze", "unsqueeze", "detach", "whole"}
+_NUMBER_DTYPES: dict[type, minitorch.dtype] = {bool: minitorch.bool, float: minitorch.float32}
 
 
 class Conversion:
@@ -44,6 +46,14 @@ class Conversion:
         if value in self.missing:
             self.problems[self.missing[value]] = None
         return replace(base or self.terms[value], shape=value.shape)
+
+    def output(self, returned: Any) -> Term:
+        """Something that the model returned. ONNX has only tensors, so a number becomes one."""
+        if isinstance(returned, Value):
+            return self.read(returned)
+        if not isinstance(returned, int | float | Formula):
+            raise OnnxExporterError(f"An ONNX model can return only tensors and numbers, not {returned!r}.")
+        return self.builder.term(returned, _NUMBER_DTYPES.get(type(returned), int64))
 
     def write(self, value: Value, new: Term) -> None:
         base, in_order = value, True
@@ -118,16 +128,16 @@ def _stand_in(operand: Any) -> Any:
 
 
 def _named(
-    values: Sequence[Value], given: Sequence[str] | None, defaults: Sequence[str], role: str
+    values: Sequence[object], given: Sequence[str] | None, defaults: Sequence[str], role: str
 ) -> list[str]:
     if isinstance(given, str) or len(given or ()) > len(values):
         raise ValueError(f"{role}_names must be a list of at most {len(values)} names, but is {given!r}")
     return [*(given or ()), *defaults[len(given or ()) :]]
 
 
-def _declared(name: str, value: Value) -> Any:
-    shape = [repr(size) if isinstance(size, Formula) else size for size in value.shape]
-    return helper.make_tensor_value_info(name, element_type(value.dtype), shape)
+def _declared(name: str, term: Term) -> Any:
+    shape = [repr(size) if isinstance(size, Formula) else size for size in term.shape]
+    return helper.make_tensor_value_info(name, element_type(term.dtype), shape)
 
 
 def convert(
@@ -142,25 +152,26 @@ def convert(
     builder = conversion.builder
     inputs = [value for value in graph.inputs if value not in program.state.values()]
     input_names = _named(inputs, input_names, [graph.input_names[value] for value in inputs], "input")
-    output_names = _named(
-        graph.outputs, output_names, [f"output_{n}" for n in range(len(graph.outputs))], "output"
-    )
+    returned = [each for each in tree_leaves(program.returned) if each is not None]
+    output_names = _named(returned, output_names, [f"output_{n}" for n in range(len(returned))], "output")
     names = [*input_names, *output_names, *program.state]
     if len(set(names)) < len(names):
         raise ValueError(
             f"Inputs, outputs and weights need names of their own: {input_names}, {output_names}"
         )
     for name, value in (*zip(input_names, inputs), *program.state.items()):
-        conversion.terms[value] = term = Term(builder, name, value.dtype)
+        conversion.terms[value] = term = Term(builder, name, value.dtype, value.shape)
         builder.sizes |= {repr(size): (term, axis) for axis, size in enumerate(value.shape)}
+    declared_inputs = [_declared(name, conversion.terms[value]) for name, value in zip(input_names, inputs)]
 
     written = {value.buffer for node in graph.nodes for value in node.overwritten}
     changed = [name for name, value in program.state.items() if value.buffer in written]
     conversion.problems |= {f"a write to {name} (ONNX keeps no state)": None for name in changed}
     for node in without_dead_code(graph.nodes, {value.buffer for value in graph.outputs}):
         conversion.add(node)
-    for name, value in zip(output_names, graph.outputs):
-        builder.nodes.append(helper.make_node("Identity", [conversion.read(value).name], [name]))
+    outputs = list(map(conversion.output, returned))
+    for name, term in zip(output_names, outputs):
+        builder.nodes.append(helper.make_node("Identity", [term.name], [name]))
     if conversion.problems:
         raise OnnxExporterError(f"No ONNX translation for: {'; '.join(conversion.problems)}.")
 
@@ -172,8 +183,8 @@ def convert(
     body = helper.make_graph(
         builder.nodes,
         "main",
-        list(map(_declared, input_names, inputs)),
-        list(map(_declared, output_names, graph.outputs)),
+        declared_inputs,
+        list(map(_declared, output_names, outputs)),
         initializers + [each for each in builder.initializers if each.name in used],
     )
     opsets = [helper.make_opsetid("", opset)]

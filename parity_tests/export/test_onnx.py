@@ -163,6 +163,23 @@ def test_an_op_whose_result_is_unused_needs_no_translation():
     assert_agrees(converted(model, batch(2)), model, batch(2))
 
 
+def test_numbers_that_are_returned_keep_their_place():
+    model = Lambda(lambda x: (len(x) * 2, None, 0.5, True, x.add_(1)))
+    runtime = converted(model, mt.ones(3), dynamic_shapes=FREE_BATCH, output_names=list("abcd"))
+    got = runtime.run(list("abcd"), {runtime.get_inputs()[0].name: np.ones(2, "f")})
+    assert [each.tolist() for each in got] == [4, 0.5, True, [2, 2]]
+    assert [each.dtype.name for each in got] == ["int64", "float32", "bool", "float32"]
+    with pytest.raises(mt.onnx.OnnxExporterError, match="only tensors and numbers, not 'cat'"):
+        converted(Lambda(lambda x: (x, "cat")), batch(1))
+
+
+def test_preprocessing_inside_the_model():
+    from minitorch.vision import transforms
+
+    model = nn.Sequential(transforms.Resize(4), transforms.Normalize([0.1] * 4, [0.2, 0.3, 0.4, 0.5]))
+    assert_agrees(converted(model, batch(2), dynamic_shapes=FREE_BATCH), model, batch(5))
+
+
 def test_state_that_changes_is_refused():
     program = mt.export.export(nn.BatchNorm2d(4), (batch(2),))
     with pytest.raises(mt.onnx.OnnxExporterError, match="a write to running_mean"):

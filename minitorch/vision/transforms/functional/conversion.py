@@ -154,7 +154,8 @@ def normalize(
     if tensor.ndim < 3:
         raise ValueError(f"Expected a tensor image of size (..., C, H, W). Got {tuple(tensor.shape)}.")
     shift, scale = (minitorch.as_tensor(values, dtype=tensor.dtype) for values in (mean, std))
-    if not scale.all():
+    # Reading the tensor's values instead of the numbers would keep this from being exported or compiled.
+    if not (scale if isinstance(std, Tensor) else np.asarray(std, tensor.dtype.numpy)).all():
         raise ValueError(f"std evaluated to zero as {tensor.dtype}, leading to division by zero.")
     shift, scale = (values.view(-1, 1, 1) if values.ndim == 1 else values for values in (shift, scale))
     if shift.ndim == 3 and len(shift) not in (1, tensor.shape[-3]):
