@@ -1,20 +1,23 @@
 """Versions, like `torch.version`. `cuda` is CuPy's CUDA runtime, such as "13.0", or None with no GPU."""
 
+from typing import TYPE_CHECKING
+
 import minitorch
 from minitorch.core import backend
-from minitorch.core.missing import missing_attribute
+from minitorch.core.missing import missing_attribute as _missing_attribute
 
 __version__ = minitorch.__version__
 hip = None
 xpu = None
 cuda: str | None
 
+if not TYPE_CHECKING:
 
-def __getattr__(name: str) -> str | None:
-    """Look `cuda` up only when it is asked for, since that imports CuPy."""
-    if name != "cuda":
-        raise missing_attribute(__name__, name)
-    if not backend.gpu_count():
-        return None
-    number = backend.cupy().cuda.runtime.runtimeGetVersion()
-    return f"{number // 1000}.{number % 1000 // 10}"
+    def __getattr__(name: str) -> str | None:
+        """Look `cuda` up only when it is asked for, since that imports CuPy."""
+        if name != "cuda":
+            raise _missing_attribute(__name__, name)
+        if not backend.gpu_count():
+            return None
+        number = backend.cupy().cuda.runtime.runtimeGetVersion()
+        return f"{number // 1000}.{number % 1000 // 10}"

@@ -1,7 +1,7 @@
 """Automatic differentiation as users meet it, like `torch.autograd`. The machinery is in `minitorch.tape`."""
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from minitorch.autograd import function, functional, graph
 from minitorch.autograd.anomaly_mode import detect_anomaly, set_detect_anomaly
@@ -31,8 +31,11 @@ __all__ = [
     "set_grad_enabled",
 ]
 
+if TYPE_CHECKING:
+    from minitorch.autograd import profiler as profiler
+else:
 
-def __getattr__(name: str) -> Any:
-    if name == "profiler":  # it is built on the layers above this one, so it waits to be asked for
-        return import_module(f"{__name__}.profiler")
-    raise missing_attribute(__name__, name)
+    def __getattr__(name: str) -> Any:
+        if name == "profiler":  # it is built on the layers above this one, so it waits to be asked for
+            return import_module(f"{__name__}.profiler")
+        raise missing_attribute(__name__, name)

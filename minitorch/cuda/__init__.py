@@ -7,15 +7,15 @@ from minitorch.cuda.devices import *
 from minitorch.cuda.memory import *
 from minitorch.cuda.random import *
 from minitorch.cuda.streams import *
-from minitorch.ops.legacy import tensortype
+from minitorch.ops.legacy import tensortype as _tensortype
 
-BoolTensor = tensortype(dtypes.bool_, "cuda")
-ByteTensor = tensortype(dtypes.uint8, "cuda")
-CharTensor = tensortype(dtypes.int8, "cuda")
-ShortTensor = tensortype(dtypes.int16, "cuda")
-IntTensor = tensortype(dtypes.int32, "cuda")
-LongTensor = tensortype(dtypes.int64, "cuda")
-HalfTensor = tensortype(dtypes.float16, "cuda")
-BFloat16Tensor = tensortype(dtypes.bfloat16, "cuda")
-FloatTensor = tensortype(dtypes.float32, "cuda")
-DoubleTensor = tensortype(dtypes.float64, "cuda")
+BoolTensor = _tensortype(dtypes.bool_, "cuda")
+ByteTensor = _tensortype(dtypes.uint8, "cuda")
+CharTensor = _tensortype(dtypes.int8, "cuda")
+ShortTensor = _tensortype(dtypes.int16, "cuda")
+IntTensor = _tensortype(dtypes.int32, "cuda")
+LongTensor = _tensortype(dtypes.int64, "cuda")
+HalfTensor = _tensortype(dtypes.float16, "cuda")
+BFloat16Tensor = _tensortype(dtypes.bfloat16, "cuda")
+FloatTensor = _tensortype(dtypes.float32, "cuda")
+DoubleTensor = _tensortype(dtypes.float64, "cuda")

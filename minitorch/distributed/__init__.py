@@ -19,7 +19,10 @@ __all__ = ["DeviceMesh", "DistBackendError", "ReduceOp", "Work", "init_device_me
 __all__ += collectives.__all__
 __all__ += groups.__all__
 
-if not TYPE_CHECKING:
+if TYPE_CHECKING:
+    from minitorch.distributed import checkpoint as checkpoint
+    from minitorch.distributed import fsdp as fsdp
+else:
 
     def __getattr__(name: str) -> Any:
         if name in ("checkpoint", "fsdp"):  # they need `nn`, which needs this package

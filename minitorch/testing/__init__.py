@@ -40,9 +40,14 @@ _ON_FIRST_USE = {
     "strategies": ("dtypes", "shapes", "tensors"),
 }
 
+if not TYPE_CHECKING:
 
-def __getattr__(name: str) -> Any:
-    for module, names in _ON_FIRST_USE.items():
-        if name in names:
-            return getattr(importlib.import_module(f"{__name__}.{module}"), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    def __getattr__(name: str) -> Any:
+        for module, names in _ON_FIRST_USE.items():
+            if name in names:
+                try:
+                    return getattr(importlib.import_module(f"{__name__}.{module}"), name)
+                except ModuleNotFoundError as error:
+                    message = f"testing.{name} needs {error.name}. Get it with: pip install {error.name}"
+                    raise ModuleNotFoundError(message, name=error.name) from None
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -6,7 +6,7 @@ torch's API, and so of both torch and minitorch.
 
 from __future__ import annotations
 
-import importlib
+import importlib.util
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import reduce
@@ -75,6 +75,8 @@ class TorchLike(Adapter):
 
     def __init__(self, name: str, device: str = "cpu") -> None:
         self.name, self.device = name, device
+        if name == "torch" and importlib.util.find_spec(name) is None:
+            raise ModuleNotFoundError("Comparing needs real torch. Get it with: pip install torch", name=name)
         self.library: Any = importlib.import_module(name)
 
     def __repr__(self) -> str:
