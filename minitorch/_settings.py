@@ -13,6 +13,7 @@ __all__ = [
     "_assert",
     "get_default_device",
     "get_num_threads",
+    "is_complex",
     "is_floating_point",
     "is_tensor",
     "numel",
@@ -31,6 +32,11 @@ def _assert(condition: object, message: str) -> None:
 def is_floating_point(input: Tensor) -> bool:
     """Whether a tensor's dtype is one of the floats."""
     return input.is_floating_point()
+
+
+def is_complex(input: Tensor) -> bool:
+    """Always False: there are no complex tensors."""
+    return input.is_complex()
 
 
 def numel(input: Tensor) -> int:

@@ -18,6 +18,7 @@ from minitorch.core.tensor_base import TensorBase
 from minitorch.dispatch import inplace
 from minitorch.ops import (
     arithmetic,
+    combining,
     comparison,
     construction,
     conversion,
@@ -31,12 +32,14 @@ from minitorch.ops import (
     interop,
     joining,
     legacy,
+    matrix_functions,
     memory,
     norms,
     placing,
     pointwise,
     printing,
     products,
+    quantiles,
     random,
     reductions,
     scans,
@@ -63,7 +66,7 @@ class Tensor(TensorBase):
     __array_priority__ = 1000  # so that NumPy's operators let ours go first
     __hash__ = object.__hash__  # by identity, since == compares elements
     layout = memory_formats.strided
-    is_sparse = False
+    is_sparse = is_quantized = is_nested = is_meta = is_mps = False
 
     def __new__(cls, *args: Any, device: DeviceLike | None = None) -> Self:
         if len(args) == 1 and isinstance(args[0], Tensor):
@@ -336,6 +339,8 @@ class Tensor(TensorBase):
     abs_ = inplace(pointwise.abs)
     acos = pointwise.acos
     acos_ = inplace(pointwise.acos)
+    acosh = pointwise.acosh
+    acosh_ = inplace(pointwise.acosh)
     arccos = pointwise.arccos
     arccos_ = inplace(pointwise.arccos)
     arcsin = pointwise.arcsin
@@ -344,14 +349,20 @@ class Tensor(TensorBase):
     arctan_ = inplace(pointwise.arctan)
     asin = pointwise.asin
     asin_ = inplace(pointwise.asin)
+    asinh = pointwise.asinh
+    asinh_ = inplace(pointwise.asinh)
     atan = pointwise.atan
     atan_ = inplace(pointwise.atan)
+    atanh = pointwise.atanh
+    atanh_ = inplace(pointwise.atanh)
     ceil = pointwise.ceil
     ceil_ = inplace(pointwise.ceil)
     cos = pointwise.cos
     cos_ = inplace(pointwise.cos)
     cosh = pointwise.cosh
     cosh_ = inplace(pointwise.cosh)
+    deg2rad = pointwise.deg2rad
+    deg2rad_ = inplace(pointwise.deg2rad)
     exp = pointwise.exp
     exp_ = inplace(pointwise.exp)
     expm1 = pointwise.expm1
@@ -372,6 +383,8 @@ class Tensor(TensorBase):
     nan_to_num_ = inplace(pointwise.nan_to_num)
     neg = pointwise.neg
     neg_ = inplace(pointwise.neg)
+    rad2deg = pointwise.rad2deg
+    rad2deg_ = inplace(pointwise.rad2deg)
     reciprocal = pointwise.reciprocal
     reciprocal_ = inplace(pointwise.reciprocal)
     relu = pointwise.relu
@@ -484,6 +497,8 @@ class Tensor(TensorBase):
     max = extremes.max
     min = extremes.min
     norm = norms.norm
+    corrcoef = statistics.corrcoef
+    cov = statistics.cov
     nanmean = statistics.nanmean
     nansum = statistics.nansum
     std = statistics.std
@@ -495,6 +510,9 @@ class Tensor(TensorBase):
     diff = scans.diff
     argsort = sorting.argsort
     bincount = sorting.bincount
+    histc = quantiles.histc
+    kthvalue = quantiles.kthvalue
+    quantile = quantiles.quantile
     median = sorting.median
     sort = sorting.sort
     topk = sorting.topk
@@ -521,6 +539,9 @@ class Tensor(TensorBase):
     cholesky_inverse = solving.cholesky_inverse
     cholesky_solve = solving.cholesky_solve
     det = solving.det
+    kron = combining.kron
+    matrix_power = matrix_functions.matrix_power
+    pinverse = matrix_functions.pinverse
     inverse = solving.inverse
     logdet = solving.logdet
     slogdet = solving.slogdet

@@ -72,9 +72,8 @@ def why_missing(path: str) -> str:
 
 def missing_attribute(module_name: str, name: str) -> AttributeError:
     """The error for a module's `__getattr__` to raise."""
-    return AttributeError(
-        f"module {module_name!r} has no attribute {name!r}: {why_missing(f'{module_name}.{name}')}"
-    )
+    reason = why_missing(f"{module_name}.{name}").removesuffix(".")  # Python may append ". Did you mean"
+    return AttributeError(f"module {module_name!r} has no attribute {name!r}: {reason}")
 
 
 def explain_attributes(module_name: str) -> Callable[[str], NoReturn]:

@@ -70,7 +70,10 @@ def wrap_dim(dim: int, ndim: int) -> int:
     ndim = ndim or 1
     dim = operator.index(dim)
     if not -ndim <= dim < ndim:
-        raise IndexError(f"Dimension out of range: expected one in [{-ndim}, {ndim - 1}], but got {dim}")
+        raise IndexError(
+            f"Dimension out of range: expected one in [{-ndim}, {ndim - 1}], but got {dim}. Dimensions count "
+            "from 0. Print the tensor's .shape; if it lacks the batch, add that with unsqueeze(0)."
+        )
     return dim % ndim
 
 

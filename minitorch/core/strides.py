@@ -127,7 +127,10 @@ def infer_size(shape: Shape, numel: int) -> Shape:
         raise RuntimeError(f"shape {list(shape)} is ambiguous for 0 elements: the -1 could be any size")
     filled = tuple(numel // max(known, 1) if size == -1 else size for size in shape)
     if math.prod(filled) != numel:
-        raise RuntimeError(f"shape '{list(shape)}' is invalid for input of size {numel}")
+        raise RuntimeError(
+            f"shape '{list(shape)}' is invalid for input of size {numel}: a new shape must hold just as many "
+            "elements. To flatten each sample of a batch, whatever its size, write x.flatten(1)."
+        )
     return filled
 
 

@@ -273,6 +273,7 @@ RULES = table(
         """
         add sub rsub mul true_divide rounded_divide fmod remainder pow pow_by_number atan2 lerp addcmul
         addcdiv neg abs sign reciprocal sqrt rsqrt exp expm1 log log2 log10 log1p sin cos tan asin acos atan
+        asinh acosh atanh deg2rad rad2deg
         sinh cosh tanh tanh_backward sigmoid sigmoid_backward relu relu_backward floor ceil trunc round frac
         nan_to_num eq ne lt le gt ge isnan isinf isfinite logical_and logical_or logical_xor logical_not
         bitwise_and bitwise_or bitwise_xor bitwise_not bitwise_left_shift bitwise_right_shift where maximum

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Final
 
 from minitorch.core.missing import explain_attributes
 from minitorch.core.state import state
@@ -16,7 +16,19 @@ from minitorch.export.program import TracerWarning
 from minitorch.export.recording import Recorder
 from minitorch.export.sizes import Dim, Irregular
 
-__all__ = ["TracerWarning", "is_scripting", "is_tracing", "load", "save", "trace"]
+__all__ = [
+    "Final",
+    "TracerWarning",
+    "annotate",
+    "export",
+    "ignore",
+    "is_scripting",
+    "is_tracing",
+    "load",
+    "save",
+    "trace",
+    "unused",
+]
 
 
 class TracedModule(ProgramModule):
@@ -90,6 +102,19 @@ def load(f: files.File, map_location: Any = None, _extra_files: dict[str, Any] |
         if _extra_files is not None and name in _extra_files:
             _extra_files[name] = content.encode() if isinstance(content, str) else content
     return TracedModule(bundle)
+
+
+def ignore(drop: Any = False, **kwargs: Any) -> Any:
+    """A note for TorchScript's compiler, so the function stays as it is. So do `unused` and `export`."""
+    return drop if callable(drop) or isinstance(drop, property) else lambda function: function
+
+
+export = unused = ignore
+
+
+def annotate(the_type: Any, the_value: Any) -> Any:
+    """A note for TorchScript's compiler: it gives `the_value`."""
+    return the_value
 
 
 def is_scripting() -> bool:

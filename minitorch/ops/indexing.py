@@ -64,7 +64,8 @@ def _numpy_index(input: Tensor, indices: Indices) -> tuple[Any, ...]:
             array = backend.cast(array, dtypes.bool_)
         elif index._dtype not in (dtypes.int64, dtypes.int32):
             raise IndexError(
-                f"tensors used as indices must be long, int, byte or bool tensors, not {index.dtype}"
+                f"tensors used as indices must be long, int, byte or bool tensors, not {index.dtype}; "
+                "convert them with .long()"
             )
         elif not covered:
             raise IndexError(f"too many indices for tensor of dimension {input.ndim}")

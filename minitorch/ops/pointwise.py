@@ -24,14 +24,18 @@ if TYPE_CHECKING:
 __all__ = [
     "abs",
     "acos",
+    "acosh",
     "arccos",
     "arcsin",
     "arctan",
     "asin",
+    "asinh",
     "atan",
+    "atanh",
     "ceil",
     "cos",
     "cosh",
+    "deg2rad",
     "exp",
     "expm1",
     "floor",
@@ -42,6 +46,7 @@ __all__ = [
     "log10",
     "nan_to_num",
     "neg",
+    "rad2deg",
     "reciprocal",
     "relu",
     "round",
@@ -203,6 +208,36 @@ def sinh(input: Tensor, *, out: Out = None) -> Tensor:
 def cosh(input: Tensor, *, out: Out = None) -> Tensor:
     """The hyperbolic cosine."""
     return elementwise("cosh", input, out=out, floating=True)
+
+
+@primitive(input=lambda grad, input: grad * (input * input + 1).rsqrt())
+def asinh(input: Tensor, *, out: Out = None) -> Tensor:
+    """The inverse hyperbolic sine."""
+    return elementwise("arcsinh", input, out=out, floating=True)
+
+
+@primitive(input=lambda grad, input: grad * (input * input - 1).rsqrt())
+def acosh(input: Tensor, *, out: Out = None) -> Tensor:
+    """The inverse hyperbolic cosine."""
+    return elementwise("arccosh", input, out=out, floating=True)
+
+
+@primitive(input=lambda grad, input: grad / (1 - input * input))
+def atanh(input: Tensor, *, out: Out = None) -> Tensor:
+    """The inverse hyperbolic tangent."""
+    return elementwise("arctanh", input, out=out, floating=True)
+
+
+@primitive(node="Deg2RadBackward0", input=lambda grad: grad * (math.pi / 180))
+def deg2rad(input: Tensor, *, out: Out = None) -> Tensor:
+    """Degrees as radians."""
+    return elementwise("deg2rad", input, out=out, floating=True)
+
+
+@primitive(node="Rad2DegBackward0", input=lambda grad: grad * (180 / math.pi))
+def rad2deg(input: Tensor, *, out: Out = None) -> Tensor:
+    """Radians as degrees."""
+    return elementwise("rad2deg", input, out=out, floating=True)
 
 
 # The three activations run in every step of training, so their derivatives are primitives too, as in

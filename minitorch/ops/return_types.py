@@ -14,8 +14,10 @@ if TYPE_CHECKING:
 __all__ = [
     "cummax",
     "cummin",
+    "kthvalue",
     "linalg_cholesky_ex",
     "linalg_eigh",
+    "linalg_lstsq",
     "linalg_qr",
     "linalg_slogdet",
     "linalg_svd",
@@ -66,6 +68,10 @@ class median(Selection):
     """What `median(dim)` returns."""
 
 
+class kthvalue(Selection):
+    """What `kthvalue` returns."""
+
+
 class sort(Selection):
     """What `sort` returns."""
 
@@ -111,6 +117,18 @@ class linalg_eigh(NamedTuple):
 
     eigenvalues: Tensor
     eigenvectors: Tensor
+
+    def __repr__(self) -> str:
+        return _show(self)
+
+
+class linalg_lstsq(NamedTuple):
+    """What `linalg.lstsq` returns."""
+
+    solution: Tensor
+    residuals: Tensor
+    rank: Tensor
+    singular_values: Tensor
 
     def __repr__(self) -> str:
         return _show(self)

@@ -17,7 +17,7 @@ from minitorch.ops.reductions import aligned, count, dims_to_reduce, reduced, su
 if TYPE_CHECKING:
     from minitorch._tensor import Tensor
 
-__all__ = ["nanmean", "nansum", "std", "std_mean", "var", "var_mean"]
+__all__ = ["corrcoef", "cov", "nanmean", "nansum", "std", "std_mean", "var", "var_mean"]
 
 
 def require_floating(input: Tensor, op: str) -> None:
@@ -154,3 +154,34 @@ def nanmean(
     """The average of the elements that are not NaN."""
     require_floating(input, "nanmean")
     return deliver(nansum(input, dim, keepdim, dtype=dtype) / sum(~input.isnan(), dim, keepdim), out)
+
+
+@composite
+def cov(
+    input: Tensor, *, correction: int = 1, fweights: Tensor | None = None, aweights: Tensor | None = None
+) -> Tensor:
+    """The covariance of each pair of rows. A column is an observation, which has a count and a weight."""
+    if input.ndim > 2:
+        raise RuntimeError(f"cov(): expected two or fewer dimensions, but got shape {list(input.shape)}")
+    if fweights is not None and fweights.is_floating_point():
+        raise RuntimeError("cov(): fweights are counts, so they need an integral dtype; see aweights")
+    rows = input if input.ndim == 2 else input.reshape(1, -1)
+    weights = rows.new_ones(rows.shape[1])
+    for given in (each for each in (fweights, aweights) if each is not None):
+        if given.ndim > 1 or given.numel() != len(weights) or (given < 0).any():
+            raise RuntimeError(f"cov(): weights must be {len(weights)} numbers, none of them negative")
+        weights = weights * given
+    total = weights.sum()
+    deviations = rows - (rows * weights).sum(1, keepdim=True) / total
+    freedom = total - correction * (1 if aweights is None else (weights * aweights).sum() / total)
+    return (deviations @ (deviations * weights).mT / freedom.clamp(min=0)).squeeze()
+
+
+@composite
+def corrcoef(input: Tensor) -> Tensor:
+    """`cov`, scaled so that each row's variance is 1."""
+    covariance = cov(input)
+    if not covariance.ndim:
+        return covariance / covariance
+    spread = covariance.diagonal().sqrt()
+    return (covariance / spread.unsqueeze(1) / spread).clamp(-1, 1)

@@ -14,7 +14,7 @@ from minitorch.runner.alias import explain_import_error
 
 def run(code, lib):
     names = {"lib": lib, "nn": lib.nn, "F": lib.nn.functional, "np": np}
-    return eval(code, names | {"x": lib.ones(2, 2), "model": lib.nn.Linear(2, 2)})
+    exec(code, names | {"x": lib.ones(2, 2), "model": lib.nn.Linear(2, 2)})
 
 
 MISTAKES = {
@@ -48,6 +48,61 @@ def test_a_mistake_has_torchs_type_and_says_what_to_write(code):
     with pytest.raises((TypeError, IndexError)) as theirs:
         run(code, torch)
     with pytest.raises(theirs.type, match=MISTAKES[code]):
+        run(code, minitorch)
+
+
+COMMONEST = {
+    "wrong width": ("model(lib.ones(4, 3))", "cannot be multiplied.*in_features=2"),
+    "doubles from NumPy": ("model(x.double())", r"same dtype.*\.float\(\)"),
+    "channels last": ("nn.Conv2d(3, 4, 3)(lib.ones(1, 8, 8, 3))", "3 channels.*channels come first"),
+    "no channel": ("nn.Conv2d(1, 4, 1)(x)", "Expected 3D.*unsqueeze"),
+    "no batch": ("x[0].argmax(1)", r"Dimension out of range.*unsqueeze\(0\)"),
+    "wrong flattening": ("x.view(-1, 3)", r"invalid for input of size 4.*flatten\(1\)"),
+    "view of a transpose": ("x.t().view(-1)", "not compatible.*reshape"),
+    "loss not reduced": ("model(x).backward()", r"scalar outputs.*\.mean\(\)"),
+    "backward twice": ("y = model(x).exp().sum(); y.backward(); y.backward()", "second time.*detach"),
+    "graph cut": ("model(x).argmax(1).float().mean().backward()", "does not require grad.*argmax"),
+    "NumPy of a graph": ("model(x).numpy()", r"requires grad.*detach\(\)\.numpy\(\)"),
+    "update with grad on": ("model.weight -= 1", "leaf Variable.*no_grad"),
+    "in place": ("y = model(x).exp(); y += 1; y.sum().backward()", r"inplace operation.*x = x \+ y"),
+    "float labels": ("F.cross_entropy(x, x[0])", r"Long.*target\.long\(\)"),
+    "labels in a column": ("F.cross_entropy(x, x[:, :1].long())", "multi-target.*squeeze"),
+    "labels from 1": ("F.cross_entropy(x, lib.tensor([1, 2]))", "out of bounds.*start at 1"),
+    "loss class as a function": ("nn.MSELoss(x, x)", r"ambiguous.*MSELoss\(\)\(x, y\)"),
+    "logits for BCE": ("nn.BCELoss()(x * 3, x)", "between 0 and 1.*with_logits"),
+    "float indices": ("x[x]", r"used as indices.*\.long\(\)"),
+    "last batch of one": ("nn.BatchNorm1d(2)(x[:1])", "more than 1 value.*drop_last"),
+    "ragged batch": ("list(lib.utils.data.DataLoader([x, x[:1]], 2))", "equal size.*pad or resize"),
+    "no ToTensor": ("lib.utils.data.default_collate([object()])", "must contain tensors.*ToTensor"),
+    "old next": ("iter(lib.utils.data.DataLoader([x])).next()", r"no attribute 'next'.*next\(iterator\)"),
+    "no super": ("nn.Module.__new__(nn.Module).fc = model", r"before Module.__init__.*super\(\)"),
+    "no forward": ("nn.ModuleList([model])(x)", 'missing a "forward".*spelling'),
+    "layers in a list": (
+        "m = nn.Module(); m.a = [model]; lib.optim.SGD(m.parameters())",
+        "empty.*ModuleList",
+    ),
+    "tensor for a parameter": ("model.weight = x", r"cannot assign.*nn\.Parameter\(\)"),
+    "saved from a wrapper": (
+        "model.load_state_dict(model.state_dict(prefix='module.'))",
+        r'(?s)Missing key.*removeprefix\("module."\)',
+    ),
+    "loaded into a wrapper": (
+        "nn.DataParallel(model).load_state_dict(model.state_dict())",
+        r"(?s)Missing key.*into model\.module\.",
+    ),
+    "whole checkpoint": (
+        "model.load_state_dict({'epoch': 1, 'net': model.state_dict()})",
+        r'(?s)Missing key.*checkpoint\["net"\]',
+    ),
+    "another model": ("model.load_state_dict({})", "(?s)Missing key.*strict=False"),
+}
+
+
+@pytest.mark.parametrize(("code", "message"), COMMONEST.values(), ids=COMMONEST)
+def test_the_commonest_mistakes_say_what_went_wrong_and_what_to_do(code, message):
+    with pytest.raises((RuntimeError, TypeError, ValueError, IndexError, AttributeError)) as theirs:
+        run(code, torch)
+    with pytest.raises(theirs.type, match=message):
         run(code, minitorch)
 
 

@@ -17,6 +17,7 @@ from minitorch.nn.functional.padding import *
 from minitorch.nn.functional.patches import *
 from minitorch.nn.functional.pooling import *
 from minitorch.nn.functional.resampling import *
+from minitorch.nn.functional.warping import *
 
 if not TYPE_CHECKING:
     __getattr__ = _explain_attributes(__name__)

@@ -25,7 +25,8 @@ def check_input(name: str, input: Tensor, dims: int, *, needs_channels: bool = T
     if input.ndim not in (dims + 1, dims + 2):
         raise RuntimeError(
             f"Expected {dims + 1}D (unbatched) or {dims + 2}D (batched) input to {name}, but got input of "
-            f"size {list(input.shape)}. The channels come before the {dims} spatial dimension(s)."
+            f"size {list(input.shape)}. The channels come before the {dims} spatial dimension(s); "
+            "unsqueeze() adds a missing dimension."
         )
     if 0 in input.shape[-dims - needs_channels :]:
         raise RuntimeError(f"{name}: only the batch may be empty, but got input of size {list(input.shape)}.")

@@ -62,7 +62,10 @@ class Module:
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         """The computation. Call the module rather than this method, or its hooks will not run."""
-        raise NotImplementedError(f'{self._get_name()} cannot be called: it is missing a "forward" method.')
+        raise NotImplementedError(
+            f'{self._get_name()} cannot be called: it is missing a "forward" method. Check its spelling and '
+            "indentation. To call a list of layers in turn, use nn.Sequential."
+        )
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if self._compiled_call_impl is not None:
@@ -156,8 +159,10 @@ class Module:
                 raise TypeError(
                     f"{value.__name__} is a class, not a {kind.__name__}. Make one: {value.__name__}(...)."
                 )
+            wrap = " Wrap it in nn.Parameter(), or copy_() it in under no_grad()." * (kind is Parameter)
             raise TypeError(
                 f"cannot assign a {type(value).__name__} to '{name}': it must be a {kind.__name__} or None."
+                + wrap
             )
         if not name or "." in name:
             raise KeyError(f"{name!r} cannot be a name: it is empty, or has a dot, which is used in paths.")

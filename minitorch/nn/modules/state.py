@@ -105,6 +105,7 @@ def load_state_dict(
     if strict:
         errors = _describe_keys("Missing", keys.missing_keys) + errors
         errors += _describe_keys("Unexpected", keys.unexpected_keys)
+        errors += [_advice(state_dict, keys)] if any(keys) else []
     if errors:
         raise RuntimeError("\n\t".join([f"Error(s) in loading state_dict for {self._get_name()}:", *errors]))
     return keys
@@ -112,7 +113,23 @@ def load_state_dict(
 
 def _describe_keys(kind: str, keys: list[str]) -> list[str]:
     quoted = ", ".join(f'"{key}"' for key in keys)
-    return [f"{kind} key(s) in state_dict: {quoted}. Pass strict=False to skip them."] if keys else []
+    return [f"{kind} key(s) in state_dict: {quoted}."] if keys else []
+
+
+def _advice(state: Mapping[str, Any], keys: _IncompatibleKeys) -> str:
+    """Where the weights are there under other names, `strict=False` would quietly load none of them."""
+    for missing in keys.missing_keys[:1]:
+        for key in keys.unexpected_keys:
+            if isinstance(inner := state.get(key), Mapping) and missing in inner:
+                return f'The weights are one level down: pass checkpoint["{key}"].'
+            if key.endswith(f".{missing}"):
+                return (
+                    "It was saved from a wrapper, such as DataParallel: pass "
+                    f'{{k.removeprefix("{key.removesuffix(missing)}"): v for k, v in state_dict.items()}}.'
+                )
+            if missing.endswith(f".{key}"):
+                return f"It fits a part of this model: load it into model.{missing.removesuffix(f'.{key}')}."
+    return "Build the model as it was when saved, or pass strict=False to skip these keys."
 
 
 def load_own_state(

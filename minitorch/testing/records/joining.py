@@ -129,4 +129,13 @@ RECORDS: list[Record] = [
     Op("atleast_1d", _at_least, also=("atleast_2d",)),
     Op("tensor_split", _tensor_split),
     Op("meshgrid", _meshgrid),
+    # Torch misplaces the gradient of the blocks that follow an empty vector.
+    Op("block_diag", lambda d: call(*(d.tensor(d.shape(0, 2 + d.rarely(), 1)) for _ in range(d.side(1, 3))))),
+    Op(
+        "cartesian_prod", lambda d: call(*(d.tensor(d.shape(1 - d.rarely(), 1)) for _ in range(d.side(1, 3))))
+    ),
+    Op(
+        "kron",
+        lambda d: call(d.tensor(d.shape(max_dims=3), dense=True), d.tensor(d.shape(max_dims=2), dense=True)),
+    ),
 ]

@@ -113,6 +113,19 @@ def _matrix_rank(d: Draw) -> Call:
     return call(_holding(d, values), hermitian=hermitian, **tolerances)
 
 
+def _pinv(d: Draw) -> Call:
+    """Any change to a matrix of low rank changes its rank, so the tolerance is well above rounding."""
+    hermitian, side = d.boolean(), d.side()
+    values = _regular(d, (*_batch(d), side, side if hermitian else d.side()), hermitian, d.integer(1, 4))
+    return call(_holding(d, values), hermitian=hermitian, **d.choice({"rtol": 1e-3}, {"atol": 1e-3}))
+
+
+def _lstsq(d: Draw) -> Call:
+    shape = (*_batch(d), d.side(1), d.side(1))
+    targets = d.tensor((*shape[:-1], *d.shape(0, 1, min_side=1)))
+    return call(d.constant(_regular(d, shape)), targets, driver="gels")
+
+
 def _cross(d: Draw) -> Call:
     shape = list(d.shape(1, 3))
     shape[dim := d.integer(0, len(shape) - 1)] = 3 + d.rarely()
@@ -189,6 +202,16 @@ RECORDS: list[Record] = [
     _solver("linalg.eigvalsh", _eigh),
     _solver("linalg.matrix_rank", _matrix_rank),
     _solver("linalg.matrix_norm", _spectral_norm, also=("linalg.norm",)),
+    _solver("linalg.pinv", _pinv),
+    _solver("pinverse", lambda d: call(_matrices(d))),
+    _solver(
+        "linalg.lstsq",
+        _lstsq,
+        run=lambda library, *args, **kwargs: library.linalg.lstsq(*args, **kwargs).solution,
+    ),
+    _solver(
+        "matrix_power", lambda d: call(_square(d), d.choice(2, 1, 0, 5, -3)), also=("linalg.matrix_power",)
+    ),
     Op("cross", _cross, also=("linalg.cross",)),
     Op("cdist", _cdist, specials=False, dtypes=(*WIDE_FLOATS, "int64")),
     Op("cdist", _cdist_by_product, dtypes=WIDE_FLOATS),

@@ -85,6 +85,7 @@ RECORDS: list[Record] = [
         "numel",
         _tensor,
         also=(
+            "is_complex",
             "is_floating_point",
             "is_tensor",
             *_methods("dim ndim ndimension is_complex nelement shape __len__"),

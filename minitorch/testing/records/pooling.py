@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
-from minitorch.testing.cases import ALL, Call, call
+from minitorch.testing.cases import ALL, WIDE_FLOATS, Call, call
 from minitorch.testing.draw import Draw
 from minitorch.testing.records import Layer, Op, Record
 from minitorch.testing.records.convolution import as_function, images, per_axis
@@ -84,6 +84,24 @@ def _upsample_2d(d: Draw) -> tuple[Call, Call]:
     return call(**_amount(d, 2)), call(d.tensor(d.shape(4, 4, min_side=2)))
 
 
+def _affine_grid(d: Draw) -> Call:
+    dims, batch = d.integer(2, 3), d.side(1, 2)
+    theta = d.tensor((batch, dims, dims + 1 + d.rarely()))
+    return call(theta, (batch, 1, *d.shape(dims, dims, min_side=2)), align_corners=d.boolean())
+
+
+def _grid_sample(d: Draw) -> Call:
+    """The points avoid the pixels' centres and edges, where rounding picks the neighbours."""
+    dims, batch = d.integer(2, 3), d.side(1, 2)
+    grid = d.tensor((batch, *d.shape(dims, dims, 1, 3), dims + d.rarely()), dense=True)
+    grid.values[...] = (grid.values * 4).round() / 8 + 0.013
+    options = d.some(
+        mode=d.choice("nearest", *["bicubic"] * (dims == 2)), padding_mode=d.choice("border", "reflection")
+    )
+    images = d.tensor((batch, d.side(1, 2), *d.shape(dims, dims, min_side=1)))
+    return call(images, grid, **options, align_corners=d.boolean())
+
+
 RECORDS: list[Record] = [
     Op("nn.functional.pad", _constant_pad, dtypes=ALL),
     # The layers below compare the strides.
@@ -99,6 +117,8 @@ RECORDS: list[Record] = [
         lambda d: call(d.tensor(d.shape(4, 4, min_side=2)), **_amount(d, 2)),
         specials=False,
     ),
+    Op("nn.functional.affine_grid", _affine_grid, specials=False, dtypes=WIDE_FLOATS),
+    Op("nn.functional.grid_sample", _grid_sample, specials=False, dtypes=WIDE_FLOATS, order=1),
     Layer("nn.Upsample", _upsample),
     Layer("nn.UpsamplingNearest2d", _upsample_2d),
     Layer("nn.UpsamplingBilinear2d", _upsample_2d),

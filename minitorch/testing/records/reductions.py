@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from minitorch.testing.cases import ALL, FLOATS, INTEGERS, Call, Name, Shape, TensorSpec, call
+from minitorch.testing.cases import ALL, FLOATS, INTEGERS, WIDE_FLOATS, Call, Name, Shape, TensorSpec, call
 from minitorch.testing.draw import Draw
 from minitorch.testing.records import Op, Record, Sample
 
@@ -154,6 +154,33 @@ def _isin(d: Draw) -> Call:
     return call(*d.permutation([d.tensor(), _values(d, d.shape())]), **d.some(invert=True))
 
 
+def _kthvalue(d: Draw) -> Call:
+    x = d.tensor(d.shape(max_dims=3, min_side=1), distinct=True)
+    return call(x, d.choice(1, 1, 2, 0, 3), dim=d.dim(x), **d.some(keepdim=True))
+
+
+def _quantile(d: Draw) -> Call:
+    x = d.tensor(d.shape(max_dims=3), distinct=True)
+    q = d.choice(0.5, 0.3, 1.0, 0.0, d.constant([0.1, 0.75]), 1.5)
+    interpolation = d.choice("lower", "higher", "nearest", "midpoint", "cubic")
+    return call(x, q, **_where_to_reduce(d, x, several=False), **d.some(interpolation=interpolation))
+
+
+def _histc(d: Draw) -> Call:
+    return call(d.tensor(grad=False), d.choice(4, 1, 8, 0), *d.choice((), (-1, 3), (2, 2), (3, 1)))
+
+
+def _observations(d: Draw) -> TensorSpec:
+    return d.tensor((*d.shape(0, 1 + d.rarely(), min_side=1), d.side(3, 6)), distinct=True)
+
+
+def _cov(d: Draw) -> Call:
+    x = _observations(d)
+    counts = d.tensor(x.shape[-1:], "int64", low=1, high=3)
+    weights = d.constant(np.linspace(0.5, 2, x.shape[-1]), "float64" if d.dtype == "float64" else "float32")
+    return call(x, **d.some(correction=0, fweights=counts, aweights=weights))
+
+
 RECORDS: list[Record] = [
     Op("sum", reduction(dtype=True)),
     Op("mean", reduction(dtype=True), dtypes=_MOSTLY_FLOATS),
@@ -161,6 +188,8 @@ RECORDS: list[Record] = [
     Op("var", _spread, dtypes=_MOSTLY_FLOATS),
     Op("std", _spread, dtypes=_MOSTLY_FLOATS),
     Op("var_mean", _spread, also=("std_mean",), dtypes=_MOSTLY_FLOATS),
+    Op("cov", _cov, dtypes=(*WIDE_FLOATS, "int64")),
+    Op("corrcoef", lambda d: call(_observations(d)), dtypes=WIDE_FLOATS, specials=False, order=1),
     Op("nansum", reduction(dtype=True)),
     Op("nanmean", reduction(dtype=True), dtypes=_MOSTLY_FLOATS),
     Op("max", reduction(several=False), extremes=True),
@@ -199,6 +228,9 @@ RECORDS: list[Record] = [
         order=0,
         extremes=True,
     ),
+    Op("kthvalue", _kthvalue, dtypes=_MOSTLY_FLOATS),
+    Op("quantile", _quantile, dtypes=(*WIDE_FLOATS, "int64"), strides=False),
+    Op("histc", _histc, dtypes=WIDE_FLOATS),
     Op("unique", _unique, specials=False, order=0),
     Op("searchsorted", _searchsorted),
     Op("bucketize", _bucketize),

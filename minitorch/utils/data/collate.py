@@ -44,7 +44,8 @@ def default_collate(batch: Sequence[Any]) -> Any:
     found = f"an array of {first.dtype}" if isinstance(first, np.ndarray) else type(first)
     raise TypeError(
         "default_collate: a batch must contain tensors, numpy arrays, numbers, strings, dicts or lists, "
-        f"but found {found}; convert it in the dataset, or pass a collate_fn"
+        f"but found {found}; convert it in the dataset (a picture with transforms.ToTensor()), "
+        "or pass a collate_fn"
     )
 
 

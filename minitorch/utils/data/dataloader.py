@@ -183,6 +183,11 @@ class _BaseDataLoaderIter:
         batch = self._next_batch()
         return collate.pin_memory(batch) if self._pin else batch
 
+    @property
+    def next(self) -> Any:
+        """Old tutorials call this, and torch no longer has it either."""
+        raise AttributeError("a DataLoader's iterator has no attribute 'next' any more: write next(iterator)")
+
     def __iter__(self) -> Self:
         return self
 

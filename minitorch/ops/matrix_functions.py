@@ -1,0 +1,92 @@
+"""Powers of a matrix, and least squares, built on the factorizations. See PyTorch's `LinearAlgebra.cpp`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from minitorch.dispatch import Out, composite, primitive
+from minitorch.ops import return_types
+from minitorch.ops.conversion import deliver
+from minitorch.ops.factorizations import linalg_svd, matrix_rank, svdvals
+from minitorch.ops.lapack import identity_like, require_matrices
+from minitorch.ops.solving import holds_vectors, in_float32, inv
+
+if TYPE_CHECKING:
+    from minitorch._tensor import Tensor
+
+__all__ = ["matrix_power", "pinverse"]
+
+
+@composite
+def matrix_power(input: Tensor, n: int, *, out: Out = None) -> Tensor:
+    """The product of `n` copies of a square matrix, or of `-n` of its inverse, by repeated squaring."""
+    if input.ndim < 2 or input.shape[-1] != input.shape[-2]:
+        raise RuntimeError(f"matrix_power: A must be batches of square matrices, not {list(input.shape)}")
+    if n < 0:
+        return matrix_power(inv(input), -n, out=out)
+    if n < 2:
+        return deliver(input.clone() if n else input.clone().copy_(identity_like(input)), out)
+    even = matrix_power(input @ input, n // 2)
+    return deliver(even @ input if n % 2 else even, out)
+
+
+def _pinv_backward(grad: Tensor, A: Tensor, result: Tensor) -> Tensor:
+    """The first term is that of an inverse. The others are for the directions that `A` misses or flattens."""
+    missed = grad.mT - A @ (result @ grad.mT)
+    flattened = grad.mT - (grad.mT @ result) @ A
+    return missed @ result @ result.mT + result.mT @ (result @ flattened - grad @ result.mT)
+
+
+@primitive(node="LinalgPinvBackward0", A=_pinv_backward)
+def _pinv(A: Tensor, rank: Tensor, hermitian: bool = False) -> Tensor:
+    A = A.detach()
+    u, s, vh = linalg_svd(A.tril() + A.tril(-1).mT if hermitian else A, full_matrices=False)
+    dropped = s.new_ones(s.shape).cumsum(-1) > rank.unsqueeze(-1)
+    return (vh.mT * s.reciprocal().masked_fill(dropped, 0).unsqueeze(-2)) @ u.mT
+
+
+@in_float32
+@composite
+def pinv(
+    input: Tensor,
+    rcond: float | Tensor | None = None,
+    hermitian: bool = False,
+    *,
+    atol: float | Tensor | None = None,
+    rtol: float | Tensor | None = None,
+    out: Out = None,
+) -> Tensor:
+    """The pseudoinverse: it inverts the singular values that `matrix_rank` counts, and drops the others."""
+    require_matrices(input, "linalg.pinv", square=hermitian)
+    rank = matrix_rank(input, hermitian=hermitian, atol=atol, rtol=rtol if rcond is None else rcond)
+    return deliver(_pinv(input, rank, hermitian), out)
+
+
+def pinverse(input: Tensor, rcond: float = 1e-15) -> Tensor:
+    """The older name of `linalg.pinv`."""
+    return pinv(input, rcond)
+
+
+@in_float32
+@composite
+def lstsq(
+    input: Tensor, b: Tensor, rcond: float | None = None, *, driver: str | None = None
+) -> return_types.linalg_lstsq:
+    """The shortest `X` that brings `input @ X` nearest to `b`. `driver` says which fields stay empty."""
+    require_matrices(input, "linalg.lstsq")
+    driver = driver or ("gels" if input.is_cuda else "gelsy")
+    if driver not in ("gels", "gelsy", "gelsd", "gelss"):
+        raise RuntimeError(
+            f"linalg.lstsq: `driver` should be one of gels, gelsy, gelsd, gelss, not {driver!r}"
+        )
+    vectors, (rows, columns) = holds_vectors(b, input), input.shape[-2:]
+    targets = b.unsqueeze(-1) if vectors else b
+    rank = matrix_rank(input, rtol=rcond)
+    solution = _pinv(input, rank) @ targets
+    has_residuals = driver != "gelsy" and rows > columns and bool((rank == columns).all())
+    return return_types.linalg_lstsq(
+        solution.squeeze(-1) if vectors else solution,
+        (input @ solution - targets).square().sum(-2) if has_residuals else solution.flatten()[:0],
+        rank.new_empty(0) if driver == "gels" else rank,
+        svdvals(input.detach()) if driver in ("gelsd", "gelss") else input.new_empty(0),
+    )
