@@ -1,4 +1,4 @@
-"""Download and unpack files: the counterpart of `torchvision.datasets.utils`.
+"""Download, unpack and open files: the counterpart of `torchvision.datasets.utils`.
 
 A file is written under a temporary name, and renamed only once it is complete and checked. So a file that has
 its proper name is whole, whatever interrupted an earlier run.
@@ -19,6 +19,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
+from PIL import Image
+
 MAX_BYTES = 256 * 2**20  # of any one file, packed or not; the largest that we know, CIFAR's, has 163 MiB
 MAX_MEMBERS = 100  # of an archive
 TIMEOUT = 30  # seconds of silence from a server
@@ -36,6 +38,15 @@ def _draft_of(path: Path) -> Iterator[Path]:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def open_picture(file: Any) -> Iterator[Image.Image]:
+    """`Image.open`, but for PostScript. That is a program, which Pillow runs whatever the file's name."""
+    with Image.open(file) as image:
+        if image.format == "EPS":
+            raise OSError("This picture is a PostScript program, which is not run. Convert it to PNG first.")
+        yield image
 
 
 def check_size(size: int) -> None:

@@ -6,9 +6,10 @@ import enum
 import io
 import os
 
-from PIL import Image, ImageOps
+from PIL import ImageOps
 
 from minitorch import Tensor
+from minitorch.vision._files import open_picture
 from minitorch.vision.transforms.functional import pil_to_tensor
 
 __all__ = ["ImageReadMode", "decode_image", "read_image"]
@@ -32,7 +33,7 @@ def decode_image(
 ) -> Tensor:
     """The uint8 pixels, as (C, H, W), of a file given by its path or as a tensor of its bytes."""
     channels = (ImageReadMode[mode.upper()] if isinstance(mode, str) else mode).value
-    with Image.open(io.BytesIO(input.numpy().tobytes()) if isinstance(input, Tensor) else input) as file:
+    with open_picture(io.BytesIO(input.numpy().tobytes()) if isinstance(input, Tensor) else input) as file:
         image = ImageOps.exif_transpose(file) if apply_exif_orientation else file
         if channels or image.mode == "1":
             image = image.convert(("L", "L", "LA", "RGB", "RGBA")[channels])

@@ -163,3 +163,25 @@ def test_a_broken_picture_is_named(photos):
     path.write_bytes(path.read_bytes()[:200])
     with pytest.raises(OSError, match=r"(?s)truncated.*\.hidden\.png"):
         datasets.ImageFolder(photos)[0]
+
+
+def test_what_macos_leaves_beside_a_picture_is_explained(photos):
+    (photos / "Dog/._alpha.webp").write_bytes(b"\0\5\x16\7\0\2\0\0Mac OS X")
+    with pytest.raises(OSError, match=r"(?s)\._alpha\.webp.*macOS"):
+        datasets.ImageFolder(photos)[0]
+
+
+def test_postscript_under_a_pictures_name_is_not_run(photos):
+    picture("RGB").save(path := photos / "Dog/.hidden.png", "EPS")
+    for read in datasets.folder.default_loader, minitorch.vision.io.decode_image:
+        with pytest.raises(OSError, match="PostScript"):
+            read(path)
+
+
+def test_links_are_followed_unless_they_make_a_loop(photos):
+    (photos / "Dog/more").symlink_to("../cat/old")
+    ours, theirs = (package.datasets.ImageFolder(photos) for package in PACKAGES)
+    assert ours.samples == theirs.samples
+    (photos / "cat/old/back").symlink_to("../../Dog")
+    with pytest.raises(OSError, match="back is a link.*loop"):
+        datasets.ImageFolder(photos)

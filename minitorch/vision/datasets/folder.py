@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 from PIL import Image
 
+from minitorch.vision._files import open_picture
 from minitorch.vision.datasets.vision import Transform, VisionDataset
 
 IMG_EXTENSIONS = (".jpg", ".jpeg", ".png", ".ppm", ".bmp", ".pgm", ".tif", ".tiff", ".webp")
@@ -17,11 +18,21 @@ IMG_EXTENSIONS = (".jpg", ".jpeg", ".png", ".ppm", ".bmp", ".pgm", ".tif", ".tif
 def default_loader(path: str | Path) -> Image.Image:
     """A picture in RGB, whether the file is grey, has a palette or is transparent."""
     try:
-        with Image.open(path) as image:
+        with open_picture(path) as image:
             return image.convert("RGB")
     except Exception as error:
         error.add_note(f"while reading {path}")  # Pillow seldom says which of thousands of files it was
+        if Path(path).name.startswith("._"):
+            error.add_note("macOS leaves files named ._* beside the pictures that it copies. Delete them.")
         raise
+
+
+def _walk(top: str) -> Iterator[tuple[str, list[str]]]:
+    """Each folder under `top` with its files, through links too. `os.walk` would follow a loop for ever."""
+    for folder, _, files in os.walk(top, followlinks=True):
+        if os.path.islink(folder) and any(map(Path(folder).samefile, Path(folder).parents)):
+            raise OSError(f"{folder} is a link to a folder that it lies in, which makes a loop. Remove it.")
+        yield folder, files
 
 
 class DatasetFolder(VisionDataset):
@@ -70,8 +81,8 @@ class DatasetFolder(VisionDataset):
         counts = is_valid_file or (lambda path: path.lower().endswith(endings))
         samples, empty = [], []
         for name, index in sorted(class_to_idx.items()):
-            tree = sorted(os.walk(os.path.join(os.path.expanduser(directory), name), followlinks=True))
-            paths = [os.path.join(folder, file) for folder, _, files in tree for file in sorted(files)]
+            tree = sorted(_walk(os.path.join(os.path.expanduser(directory), name)))
+            paths = [os.path.join(folder, file) for folder, files in tree for file in sorted(files)]
             found = [(path, index) for path in paths if counts(path)]
             samples += found
             empty += [] if found else [name]
