@@ -6,9 +6,11 @@ both here: it asks for its device's `namespace` (by custom named `xp`), and come
 
 from __future__ import annotations
 
+import contextlib
 import contextvars
 import importlib
 import math
+import threading
 from collections import Counter, defaultdict
 from functools import cache
 from typing import Any, TypeAlias
@@ -129,6 +131,11 @@ def device_of(array: Array) -> device:
     return CPU if isinstance(array, (np.ndarray, np.generic)) else gpu(array.device.id)
 
 
+def working_on(where: device) -> contextlib.AbstractContextManager[Any]:
+    """CuPy allocates and queues work on the *current* GPU, wherever the arrays are. This block sets it."""
+    return contextlib.nullcontext() if where is CPU else cupy().cuda.Device(where.index)
+
+
 def empty(shape: tuple[int, ...], numpy_dtype: np.dtype[Any], where: device) -> Array:
     """A row-major array of new memory."""
     if where is CPU:
@@ -211,8 +218,9 @@ def matmul(left: Array, right: Array) -> Array:
     left, right = widened(left), widened(right)
     if isinstance(left, np.ndarray):
         return np.matmul(_fit_for_blas(left), _fit_for_blas(right))
-    _use_tf32((settings.allow_tf32 or fits_tf32) and int(left.device.compute_capability) >= 80)
-    return cupy().matmul(left, right)
+    with _tf32_switch:
+        _use_tf32((settings.allow_tf32 or fits_tf32) and int(left.device.compute_capability) >= 80)
+        return cupy().matmul(left, right)
 
 
 def _fit_for_blas(array: Array) -> Array:
@@ -222,6 +230,7 @@ def _fit_for_blas(array: Array) -> Array:
 
 
 _CUBLAS_TF32_TENSOR_OP_MATH = 3
+_tf32_switch = threading.Lock()  # CuPy has one switch for all threads, of which only some may be in autocast
 
 
 def _use_tf32(allowed: bool) -> None:

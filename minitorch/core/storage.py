@@ -72,7 +72,8 @@ class _Cells:
 
     def __setitem__(self, index: int | slice, value: float) -> None:
         cell = np.array(value).astype(self.dtype.numpy)[()]
-        self._cells()[index if isinstance(index, slice) else self._position(index)] = cell
+        with backend.working_on(self.device):
+            self._cells()[index if isinstance(index, slice) else self._position(index)] = cell
 
     def fill_(self, value: float) -> Self:
         """Set every cell."""
@@ -116,7 +117,8 @@ class UntypedStorage(_Cells):
         memory = backend.empty((size,), dtypes.uint8.numpy, self.device)
         self._has_shrunk |= size < self.nbytes()  # so tensors over it may now reach too far
         kept = min(size, self.nbytes())
-        memory[:kept] = self._cells()[:kept]
+        with backend.working_on(self.device):
+            memory[:kept] = self._cells()[:kept]
         self._memory = memory
         return self
 
@@ -132,7 +134,8 @@ class UntypedStorage(_Cells):
         return self if to is self.device else UntypedStorage._holding(backend.transfer(self._cells(), to), to)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> UntypedStorage:
-        return UntypedStorage._holding(self._memory.copy(), self.device)
+        with backend.working_on(self.device):
+            return UntypedStorage._holding(self._memory.copy(), self.device)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _storage_from_host, (backend.transfer(self._cells(), CPU), str(self.device))

@@ -153,7 +153,8 @@ class _Reader:
         for key in keys:
             storage = self.storages[key]
             data = legacy.read_storage(len(storage), storage.nbytes())
-            storage.untyped()._cells()[:] = backend.transfer(data, storage.device)
+            with backend.working_on(storage.device):
+                storage.untyped()._cells()[:] = backend.transfer(data, storage.device)
         return result
 
     def _unpickle(self, file: Any, size: int, fetch: Fetch) -> Any:

@@ -229,3 +229,18 @@ def test_deterministic_sums_are_the_cpus(device):
         assert minitorch.zeros(1, device=device).index_add(0, index, values.to(device)).tolist() == [1.0]
     finally:
         minitorch.use_deterministic_algorithms(False)
+
+
+ON_THE_SECOND_GPU = """
+import copy, minitorch
+x = minitorch.ones(2, device="cuda:1")
+twin = copy.deepcopy(x)
+twin.storage().fill_(2)
+print((x + twin).tolist(), twin._array.device.id)
+"""
+
+
+def test_a_storage_is_copied_and_filled_on_its_own_gpu(gpu):
+    if cuda.device_count() < 2 and "cuda_sim" not in sys.modules:
+        pytest.skip("needs two GPUs")
+    assert run_alone(ON_THE_SECOND_GPU, CUDA_SIM_DEVICES="2").strip() == "[3.0, 3.0] 1"
