@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextvars
 import functools
+import os
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
@@ -16,10 +17,20 @@ from minitorch.core.backend import Array
 
 Piece = TypeVar("Piece")
 Result = TypeVar("Result")
+Lock = TypeVar("Lock")
 
 _MAX_THREADS = 8  # with more, they mostly queue for the interpreter's lock
 _CHUNK = 1 << 16  # elements
-_cores_taken = threading.Lock()
+
+
+def fork_safe(lock: Lock) -> Lock:
+    """Have a forked process find this lock open, since a thread that holds it does not come along."""
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=lock._at_fork_reinit)  # type: ignore[attr-defined]
+    return lock
+
+
+_cores_taken = fork_safe(threading.Lock())
 
 
 @functools.cache

@@ -55,7 +55,8 @@ class Generator:
 
     @cached_property
     def _twister(self) -> Any:
-        return np.random.RandomState(self._seed % 2**32)  # on first use, since `np.random` is slow to import
+        # On first use, since `np.random` is slow to import. If two threads get here, both take the first's.
+        return vars(self).setdefault("_twister", np.random.RandomState(self._seed % 2**32))
 
     def __setstate__(self, attributes: dict[str, Any]) -> None:
         vars(self).update(attributes, device=backend.resolve(attributes["device"]))  # the shared object
@@ -73,8 +74,8 @@ class Generator:
         if self.device is CPU:
             return self._twister.randint(0, 2**bits, count, f"uint{bits}")
         words = backend.empty((count,), np.dtype(np.uint64), self.device)
-        _splitmix()(np.uint64(self._seed), np.uint64(self._drawn), words)
-        self._drawn += count
+        first, self._drawn = self._drawn, self._drawn + count  # before the launch lets another thread draw
+        _splitmix()(np.uint64(self._seed), np.uint64(first), words)
         return words if bits == 64 else words.astype(np.uint32)
 
     def get_state(self) -> Tensor:

@@ -42,7 +42,8 @@ def normals(generator: Generator, count: int, dtype: dtypes.dtype, contiguous: b
         return _normals_in_blocks(generator, count, dtype)
     if generator.device is not CPU:
         return _normals_in_blocks(generator, max(count, 16), dtype)[:count]
-    values = np.empty(0) if generator._spare_normal is None else np.array([generator._spare_normal])
+    spare, generator._spare_normal = generator._spare_normal, None  # so that no other thread takes it too
+    values = np.array([] if spare is None else [spare])
     pairs = fractions(generator, 2 * math.ceil((count - len(values)) / 2)).reshape(-1, 2)
     angle, radius = 2 * math.pi * pairs[:, 0], np.sqrt(-2 * np.log1p(-pairs[:, 1]))
     values = np.append(values, np.stack([radius * np.cos(angle), radius * np.sin(angle)], axis=1))

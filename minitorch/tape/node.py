@@ -21,6 +21,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from minitorch.core.devices import device
 from minitorch.core.dtypes import dtype
+from minitorch.core.parallel import fork_safe
 from minitorch.core.size import Shape
 from minitorch.core.state import settings, state
 from minitorch.core.strides import contiguous_strides, is_dense
@@ -120,7 +121,7 @@ class AccumulateGrad(Node):
         return ()
 
 
-_accumulating = threading.RLock()  # backward passes in several threads may share a leaf
+_accumulating = fork_safe(threading.RLock())  # backward passes in several threads may share a leaf
 
 
 def accumulate(tensor: Tensor, grad: Tensor, in_place: bool, unshared: bool = False) -> None:

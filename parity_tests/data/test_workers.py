@@ -7,6 +7,7 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 import traceback
 
 import loader_datasets as datasets
@@ -173,6 +174,39 @@ def test_a_killed_worker_raises_and_the_loader_can_start_again(method):
 def test_timeout_raises_and_the_stuck_worker_is_ended():
     with pytest.raises(RuntimeError, match="timed out after 0.2 seconds"):
         list(DataLoader(Apply(datasets.stuck_after_zero), num_workers=1, timeout=0.2))
+
+
+@needs_fork
+def test_timeout_holds_when_a_worker_stalls_halfway_through_a_batch():
+    batches = iter(DataLoader(Apply(datasets.four_megabytes), num_workers=1, timeout=0.2))
+    (worker,) = batches.pool._workers
+    assert worker.pipe.poll(60)  # the batch has begun, and the pipe cannot hold all of it
+    os.kill(worker.process.pid, signal.SIGSTOP)
+    with pytest.raises(RuntimeError, match="timed out after 0.2 seconds"):
+        next(batches)
+
+
+@needs_fork
+def test_a_worker_does_not_inherit_the_locks_of_a_thread_that_trains():
+    busy, done = threading.Event(), threading.Event()
+
+    def train():
+        with minitorch.tape.node._accumulating, minitorch.core.parallel._cores_taken:
+            busy.set()
+            done.wait()
+
+    def collate(_):
+        minitorch.ones((), requires_grad=True).backward()
+        return sum(minitorch.core.parallel.in_shares(sum, [1, 2]))
+
+    (trainer := threading.Thread(target=train)).start()
+    try:
+        busy.wait()
+        options = {"num_workers": 1, "timeout": 60, "multiprocessing_context": "fork"}
+        assert list(DataLoader([0], collate_fn=collate, **options)) == [3]
+    finally:
+        done.set()
+        trainer.join()
 
 
 @pytest.mark.parametrize("method", EVERY_METHOD)

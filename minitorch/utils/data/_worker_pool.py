@@ -13,6 +13,7 @@ import multiprocessing
 import os
 import pickle
 import signal
+import threading
 import time
 import weakref
 from collections import deque
@@ -50,6 +51,20 @@ class Worker:
     def send(self, message: bytes) -> None:
         with contextlib.suppress(ConnectionError):  # a death is reported when its reply is awaited
             self.pipe.send_bytes(message)
+
+    def receive(self, timeout: float | None) -> bytes | None:
+        """The reply that has begun to arrive, or None if the worker stalls halfway through it."""
+        start, alarm = time.monotonic(), threading.Timer(timeout or 0, self.process.kill)
+        if timeout:
+            alarm.start()  # a read has no timeout of its own, but ends when the other side dies
+        try:
+            return self.pipe.recv_bytes()
+        except (EOFError, OSError):
+            if timeout and time.monotonic() - start >= timeout:
+                return None
+            raise RuntimeError(self.obituary()) from None
+        finally:
+            alarm.cancel()
 
     def obituary(self) -> str:
         self.process.join(GRACE_SECONDS)
@@ -146,10 +161,8 @@ class WorkerPool:
                     raise RuntimeError(worker.obituary())
             for worker in candidates:
                 if worker.pipe in ready:
-                    try:
-                        message = worker.pipe.recv_bytes()
-                    except (EOFError, OSError):
-                        raise RuntimeError(worker.obituary()) from None
+                    if (message := worker.receive(self._timeout)) is None:
+                        break
                     self._awaited.remove(worker)
                     return worker, message
         raise RuntimeError(f"DataLoader timed out after {self._timeout} seconds of waiting for a batch")
