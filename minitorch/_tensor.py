@@ -131,7 +131,8 @@ class Tensor(TensorBase):
     @property
     def grad_fn(self) -> Node | None:
         """The node of the op that made this tensor."""
-        return history.grad_fn(self)
+        node = history.grad_fn(self)
+        return node and node._shown()
 
     @property
     def is_leaf(self) -> builtins.bool:

@@ -21,7 +21,7 @@ from minitorch.core.elementwise import elementwise
 from minitorch.core.state import settings, state, using
 from minitorch.core.tensor_base import TensorBase, tensor_class
 from minitorch.tape import history
-from minitorch.tape.formulas import Derivatives, FormulaNode, node_class
+from minitorch.tape.formulas import Derivatives
 
 if TYPE_CHECKING:
     from minitorch._tensor import Tensor
@@ -47,7 +47,7 @@ class Primitive:
         self.positional = [p for p in self.signature.parameters.values() if p.kind is not p.KEYWORD_ONLY]
         self.arity = len(self.positional)
         self.tensor_positions = [i for i, p in enumerate(self.positional) if _is_tensor_type(p.annotation)]
-        self.node_class: type[FormulaNode] | None = None
+        self.derivatives: Derivatives | None = None
         self.view = False
         self.any_device = False
         self.differentiable: int | None = 1
@@ -95,7 +95,7 @@ def primitive(
         op.mutated_positions = [list(op.signature.parameters).index(name) for name in mutates]
         if formulas:
             name = node or op.name.title().replace("_", "") + "Backward0"
-            op.node_class = node_class(name, Derivatives(op.signature, formulas, outputs))
+            op.derivatives = Derivatives(name, op.signature, formulas, outputs)
 
         @functools.wraps(kernel)
         def call(*args: Any, **kwargs: Any) -> Any:
@@ -119,7 +119,7 @@ def dispatch(op: Primitive, args: Args, kwargs: Kwargs) -> Any:
             _write_in_place(op, args, kwargs) if kwargs["out"] is IN_PLACE else _write_out(op, args, kwargs)
         )
 
-    node = op.node_class._record(args, kwargs) if op.node_class and state.grad_enabled else None
+    node = op.derivatives.record(args, kwargs) if op.derivatives and state.grad_enabled else None
     result = run(op, args, kwargs)
     if node is None and not (op.view or op.mutated_positions or settings.subclasses_in_use):
         return result
@@ -145,9 +145,9 @@ def dispatch(op: Primitive, args: Args, kwargs: Kwargs) -> Any:
 def _write_in_place(op: Primitive, args: Args, kwargs: Kwargs) -> Tensor:
     target: Tensor = args[0]
     node = (
-        op.node_class._record(args, kwargs, in_place=True) if op.node_class and state.grad_enabled else None
+        op.derivatives.record(args, kwargs, in_place=True) if op.derivatives and state.grad_enabled else None
     )
-    if op.node_class is None and state.grad_enabled and history.requires_grad(target):
+    if op.derivatives is None and state.grad_enabled and history.requires_grad(target):
         raise RuntimeError(
             f"{op.name}_() has no derivative, so it cannot overwrite a tensor that requires grad"
         )
@@ -167,8 +167,8 @@ def _write_out(op: Primitive, args: Args, kwargs: Kwargs) -> Tensor:
         raise _not_a_tensor(op.name, "out", out)
     if (
         state.grad_enabled
-        and op.node_class
-        and (history.requires_grad(out) or op.node_class._record(args, kwargs))
+        and op.derivatives
+        and (history.requires_grad(out) or op.derivatives.record(args, kwargs))
     ):
         raise RuntimeError(
             f"{op.name}(): out= does not support automatic differentiation, but an argument requires grad. "

@@ -52,7 +52,7 @@ _LAYERS = (
 
 def op_key(op: Primitive) -> str:
     """Overloads share a name, so the name of the op's `grad_fn` is added."""
-    return f"{op.name}.{op.node_class.__name__}" if op.node_class else op.name
+    return f"{op.name}.{op.derivatives.node_name}" if op.derivatives else op.name
 
 
 @functools.cache

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 from minitorch.core.backend import QUIET, Array
 from minitorch.core.devices import CPU
@@ -18,45 +18,39 @@ from minitorch.core.promotion import Operand
 from minitorch.core.state import settings, state
 from minitorch.core.storage import UntypedStorage
 from minitorch.core.tensor_base import TensorBase, new_tensor
-from minitorch.dispatch import F, Primitive
+from minitorch.dispatch import F
 from minitorch.ops.operators import operator
 from minitorch.tape.history import set_history
 
 if TYPE_CHECKING:
     from minitorch._tensor import Tensor
 
-_FUNCTIONS: dict[Primitive, Callable[..., Array]] = {}
-
 
 def shortcut(function: Callable[..., Array]) -> Callable[[F], F]:
     """Decorate a primitive of one or two operands, whose kernel comes down to `function` on their arrays."""
 
     def decorate(op: Any) -> Any:
-        _FUNCTIONS[op.primitive] = function
-        arity, either_way = op.primitive.arity, _either_way(op.primitive, op)
+        op.array_function = function
+        return functools.wraps(op)(_trying_shortcut(op, long_way=op))
 
-        @functools.wraps(op)
-        def call(*args: Any, **kwargs: Any) -> Any:
-            return op(*args, **kwargs) if kwargs or len(args) != arity else either_way(*args)
-
-        return call
-
-    return cast(Callable[[F], F], decorate)
+    return decorate
 
 
 def quick_operator(op: Any) -> Callable[[Tensor, Operand], Tensor]:
     """`operator(op)` for an op with a shortcut, which it tries before anything else."""
-    return _either_way(op.primitive, operator(op.__wrapped__))
+    return _trying_shortcut(op, long_way=operator(op.__wrapped__))
 
 
-def _either_way(primitive: Any, long_way: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    function, record, holding = _FUNCTIONS[primitive], primitive.node_class._record, UntypedStorage._holding
+def _trying_shortcut(op: Any, long_way: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    function, arity, record = op.array_function, op.primitive.arity, op.primitive.derivatives.record
+    holding = UntypedStorage._holding
 
-    def call(*args: Any) -> Tensor:
-        first, last = args[0], args[-1]
+    def call(*args: Any, **kwargs: Any) -> Tensor:
         if not (
-            isinstance(first, TensorBase)
-            and isinstance(last, TensorBase)
+            len(args) == arity
+            and not kwargs
+            and isinstance(first := args[0], TensorBase)
+            and isinstance(last := args[arity - 1], TensorBase)
             and first._shape == last._shape
             and first._shape  # NumPy would turn a 0-d result into a scalar
             and (dtype := first._dtype) is last._dtype
@@ -68,10 +62,10 @@ def _either_way(primitive: Any, long_way: Callable[..., Tensor]) -> Callable[...
             and last._window_memory is last._storage._memory
             and not (state.modes or settings.plain_kernels or settings.subclasses_in_use)
         ):
-            return long_way(*args)
-        node = record(args, {}) if state.grad_enabled else None
+            return long_way(*args, **kwargs)
+        node = record(args, kwargs) if state.grad_enabled else None
         try:
-            if len(args) == 1:
+            if arity == 1:
                 array = QUIET.copy().run(function, first._window)
             else:
                 array = QUIET.copy().run(function, first._window, last._window)

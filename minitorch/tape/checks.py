@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from minitorch.core.size import Shape
 from minitorch.core.strides import broadcasts_to
 from minitorch.core.tensor_base import is_tensor, unbatched
-from minitorch.tape.node import Grads, Node
+from minitorch.tape.node import Grads, Node, name_of
 
 if TYPE_CHECKING:
     from minitorch._tensor import Tensor
@@ -40,7 +40,7 @@ def fit_to_inputs(node: Node, grads: Grads, needs: Sequence[bool]) -> Grads:
 
 def _invalid(node: Node, index: int, got: str, expected: str) -> RuntimeError:
     return RuntimeError(
-        f"Function {type(node).__name__} returned an invalid gradient at index {index}: it has {got}, "
+        f"Function {name_of(node)} returned an invalid gradient at index {index}: it has {got}, "
         f"but that input had {expected}"
     )
 
@@ -88,9 +88,7 @@ def refuse_nan(node: Node, grads: Grads) -> None:
     """Anomaly mode's check."""
     for index, grad in enumerate(grads):
         if grad is not None and unbatched(grad).isnan().any():
-            raise RuntimeError(
-                f"Function '{type(node).__name__}' returned nan values in its {index}th output."
-            )
+            raise RuntimeError(f"Function '{name_of(node)}' returned nan values in its {index}th output.")
 
 
 def user_frames(node: Node) -> list[traceback.FrameSummary]:
@@ -103,6 +101,6 @@ def point_at_forward(node: Node, error: Exception) -> None:
     """Tell the user which line of the forward pass recorded the node that failed, if we know."""
     if frames := user_frames(node):
         lines = "".join(traceback.format_list(frames)).rstrip()
-        text = f"Error detected in {type(node).__name__}, which this forward call recorded:\n{lines}"
+        text = f"Error detected in {name_of(node)}, which this forward call recorded:\n{lines}"
         warnings.warn(text, UserWarning, stacklevel=2)
         error.add_note(text)

@@ -15,8 +15,9 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from minitorch.core.state import state
 from minitorch.core.tensor_base import TensorBase, is_tensor
@@ -51,8 +52,13 @@ class Derivatives:
     """All the formulas of one op, matched against its signature."""
 
     def __init__(
-        self, signature: inspect.Signature, formulas: Mapping[str, Callable[..., Any]], outputs: Sequence[str]
+        self,
+        node_name: str,
+        signature: inspect.Signature,
+        formulas: Mapping[str, Callable[..., Any]],
+        outputs: Sequence[str],
     ) -> None:
+        self.node_name = node_name
         self.parameters = signature.parameters
         self.outputs = outputs
         self.formulas = {name: Formula(function) for name, function in formulas.items()}
@@ -62,43 +68,13 @@ class Derivatives:
         self.plans: dict[tuple[bool, ...], Plan] = {}
         Plan(self, (True,) * len(formulas))  # a misspelt name fails now, not in someone's backward
 
-
-class Plan:
-    """What a node must save, given which inputs require grad. `x * 2` need not keep `x`."""
-
-    def __init__(self, derivatives: Derivatives, wanted: tuple[bool, ...]) -> None:
-        formulas = [formula for formula, keep in zip(derivatives.formulas.values(), wanted) if keep]
-        formulas = [derivatives.joint] if derivatives.joint else formulas
-        names = dict.fromkeys(name for formula in formulas for name in formula.names if name != "needs")
-        self.outputs = [(name, index) for index, name in enumerate(derivatives.outputs) if name in names]
-        self.arguments: list[tuple[str, int, inspect.Parameter, Callable[[Any], Any] | None]] = []
-        for name in names:
-            if name not in derivatives.outputs:
-                source, _, fact = (name, "", "") if name in derivatives.parameters else name.rpartition("_")
-                if source not in derivatives.parameters or (fact and fact not in _FACTS):
-                    raise TypeError(f"a formula asks for {name!r}, which is no argument or output of its op")
-                parameter = derivatives.parameters[source]
-                self.arguments.append((name, derivatives.position[source], parameter, _FACTS.get(fact)))
-
-
-class FormulaNode(Node):
-    """The node of a primitive. Each primitive has a subclass, so that it shows under torch's name."""
-
-    __slots__ = ("_plan", "_saved", "_holds_tensors")
-    _derivatives: ClassVar[Derivatives]
-    _plan: Plan
-    _saved: dict[str, Any] | None
-    _holds_tensors: bool
-
-    @classmethod
-    def _record(
-        cls, args: Sequence[Any], kwargs: Mapping[str, Any], in_place: bool = False
+    def record(
+        self, args: Sequence[Any], kwargs: Mapping[str, Any], in_place: bool = False
     ) -> FormulaNode | None:
         """Before the kernel runs: make the node and save the inputs, if any input requires grad."""
-        derivatives = cls._derivatives
         edges: list[Edge] = []
         wanted: tuple[bool, ...] = ()
-        for position in derivatives.input_positions:
+        for position in self.input_positions:
             argument = args[position]
             if isinstance(argument, TensorBase) and requires_grad(argument):
                 edges.append(gradient_edge(argument))
@@ -112,14 +88,12 @@ class FormulaNode(Node):
         if True not in wanted or state.inference:
             return None
 
-        plan = derivatives.plans.get(wanted) or derivatives.plans.setdefault(
-            wanted, Plan(derivatives, wanted)
-        )
-        node = cls(edges)
-        node._plan, node._holds_tensors = plan, False
+        plan = self.plans.get(wanted) or self.plans.setdefault(wanted, Plan(self, wanted))
+        node = FormulaNode(edges)
+        node._derivatives, node._plan, node._holds_tensors = self, plan, False
         node._saved = saved = {}
-        for name, position, parameter, fact in plan.arguments:
-            value = args[position] if position < len(args) else kwargs.get(parameter.name, parameter.default)
+        for name, position, keyword, default, fact, is_operand in plan.arguments:
+            value = args[position] if position < len(args) else kwargs.get(keyword, default)
             if fact is not None:
                 saved[name] = _each_tensor(fact, value)
             elif isinstance(value, TensorBase):
@@ -131,8 +105,62 @@ class FormulaNode(Node):
                 node._holds_tensors = True
             else:
                 saved[name] = tuple(value) if isinstance(value, list) else value
-                node._holds_tensors |= parameter.annotation == "Operand"  # torch makes such a number a tensor
+                node._holds_tensors |= is_operand
         return node
+
+    @cached_property
+    def node_class(self) -> type[FormulaNode]:
+        """The class in which users meet the op's nodes, with properties such as `_saved_result`."""
+
+        def probe(saved: str) -> property:
+            # None if only the gradient of an input that does not require grad would have needed it.
+            return property(lambda node: node._unpack(with_history=True).get(saved))
+
+        names = {name for formula in self.formulas.values() for name in formula.names} - {"needs"}
+        probes = {f"_saved_{'self' if saved == 'input' else saved}": probe(saved) for saved in names}
+        return type(self.node_name, (FormulaNode,), probes)
+
+
+class _Argument(NamedTuple):
+    """An argument of an op, or a fact about one, that a formula asks for by `name`."""
+
+    name: str
+    position: int
+    keyword: str
+    default: Any
+    fact: Callable[[Any], Any] | None
+    is_operand: bool  # a number in its place counts as a saved tensor, since torch makes it one
+
+
+class Plan:
+    """What a node must save, given which inputs require grad. `x * 2` need not keep `x`."""
+
+    def __init__(self, derivatives: Derivatives, wanted: tuple[bool, ...]) -> None:
+        formulas = [formula for formula, keep in zip(derivatives.formulas.values(), wanted) if keep]
+        formulas = [derivatives.joint] if derivatives.joint else formulas
+        names = dict.fromkeys(name for formula in formulas for name in formula.names if name != "needs")
+        self.outputs = [(name, index) for index, name in enumerate(derivatives.outputs) if name in names]
+        self.arguments: list[_Argument] = []
+        for name in names:
+            if name not in derivatives.outputs:
+                source, _, fact = (name, "", "") if name in derivatives.parameters else name.rpartition("_")
+                if source not in derivatives.parameters or (fact and fact not in _FACTS):
+                    raise TypeError(f"a formula asks for {name!r}, which is no argument or output of its op")
+                parameter, position = derivatives.parameters[source], derivatives.position[source]
+                is_operand = parameter.annotation == "Operand"
+                self.arguments.append(
+                    _Argument(name, position, source, parameter.default, _FACTS.get(fact), is_operand)
+                )
+
+
+class FormulaNode(Node):
+    """The node of a primitive."""
+
+    __slots__ = ("_derivatives", "_plan", "_saved", "_holds_tensors")
+    _derivatives: Derivatives
+    _plan: Plan
+    _saved: dict[str, Any] | None
+    _holds_tensors: bool
 
     def _save_outputs(self, outputs: Sequence[Tensor]) -> None:
         """After the kernel has run."""
@@ -167,17 +195,11 @@ class FormulaNode(Node):
         if self._holds_tensors:
             self._saved = None
 
-
-def node_class(name: str, derivatives: Derivatives) -> type[FormulaNode]:
-    """The class of one primitive's nodes, with a property such as `_saved_result` for each thing it saves."""
-
-    def probe(saved: str) -> property:
-        # None if only the gradient of an input that does not require grad would have needed it.
-        return property(lambda node: node._unpack(with_history=True).get(saved))
-
-    names = {name for formula in derivatives.formulas.values() for name in formula.names} - {"needs"}
-    probes = {f"_saved_{'self' if saved == 'input' else saved}": probe(saved) for saved in names}
-    return type(name, (FormulaNode,), {"_derivatives": derivatives, **probes})
+    def _shown(self) -> Node:
+        # As in torch, a node gets a class such as MulBackward0 only when someone looks at it. Until then
+        # the engine meets a single class, and Python finds attributes faster if the class does not vary.
+        self.__class__ = self._derivatives.node_class
+        return self
 
 
 class _SavedList(list[SavedTensor | None]):

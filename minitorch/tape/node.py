@@ -68,14 +68,18 @@ class Node:
     def _hooks_of(self, output_nr: int) -> Hooks | None:
         return self._tensor_hooks.get(output_nr) if self._tensor_hooks else None
 
+    def _shown(self) -> Node:
+        """This node, ready to be handed to a user."""
+        return self
+
     def name(self) -> str:
         """Such as "MulBackward0"."""
-        return type(self).__name__
+        return name_of(self)
 
     @property
     def next_functions(self) -> tuple[Edge, ...]:
         """For each input of the op, the node that gets its gradient (or None) and the slot there."""
-        return tuple(self._edges)
+        return tuple((node and node._shown(), output_nr) for node, output_nr in self._edges)
 
     def register_prehook(self, fn: Callable[..., Any]) -> RemovableHandle:
         """Call `fn(grad_outputs)` before this node runs. It may return a replacement."""
@@ -95,7 +99,12 @@ class Node:
         return results[0] if len(results) == 1 else tuple(results)
 
     def __repr__(self) -> str:
-        return f"<{type(self).__name__} object at {id(self):#x}>"
+        return f"<{name_of(self)} object at {id(self):#x}>"
+
+
+def name_of(node: Node) -> str:
+    """`node.name()`, even if a custom Function has put a `name` of its own on `ctx`."""
+    return type(node._shown()).__name__
 
 
 class AccumulateGrad(Node):

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from minitorch.core.state import state, using
 from minitorch.core.tensor_base import INFERENCE, twin
 from minitorch.tape.history import gradient_edge
-from minitorch.tape.node import NO_EDGE, Edge, Node
+from minitorch.tape.node import NO_EDGE, Edge, Node, name_of
 
 if TYPE_CHECKING:
     from minitorch._tensor import Tensor
@@ -67,7 +67,7 @@ class SavedTensor:
         if tensor._counter.value != self.version:
             raise RuntimeError(
                 f"a tensor needed for gradient computation has been modified by an inplace operation: "
-                f"{type(owner).__name__} saved a {tensor._dtype} tensor of shape {list(tensor._shape)} at "
+                f"{name_of(owner)} saved a {tensor._dtype} tensor of shape {list(tensor._shape)} at "
                 f"version {self.version}, and it is now at version {tensor._counter.value}. Write "
                 "`x = x + y` for `x += y`, or clone() the tensor before changing it. With "
                 "autograd.set_detect_anomaly(True), this error shows the line that saved it."
@@ -78,6 +78,6 @@ def already_freed(owner: Node) -> RuntimeError:
     """The error for a node whose saved tensors are gone."""
     return RuntimeError(
         f"Trying to backward through the graph a second time: the first backward freed the tensors that "
-        f"{type(owner).__name__} saved. Pass retain_graph=True to the first call if you need both. In a "
+        f"{name_of(owner)} saved. Pass retain_graph=True to the first call if you need both. In a "
         "training loop, detach() whatever is carried over from the last step, such as a hidden state."
     )

@@ -14,7 +14,7 @@ def test_count_consumers(device):
     x = minitorch.ones(2, device=device, requires_grad=True)
     a = x.exp()
     loss = (a * a + a.sin() / 2).sum()
-    got = {type(node).__name__: count for node, count in count_consumers(loss.grad_fn).items()}
+    got = {node.name(): count for node, count in count_consumers(loss.grad_fn).items()}
     once = dict.fromkeys(["AddBackward0", "MulBackward0", "DivBackward0", "SinBackward0"], 1)
     wanted = {"SumBackward0": 0, **once, "ExpBackward0": 3, "AccumulateGrad": 1}
     expect("count_consumers for a = x.exp(); (a * a + a.sin() / 2).sum()", got, wanted)
