@@ -7,7 +7,7 @@ from math import e as e, inf as inf, nan as nan, pi as pi
 from typing import TYPE_CHECKING, Any
 
 from minitorch.core import dtypes as _dtypes
-from minitorch.core.backend import OutOfMemoryError as OutOfMemoryError
+from minitorch.runtime.cuda import OutOfMemoryError as OutOfMemoryError
 from minitorch.core.devices import device as device
 from minitorch.core.dtypes import (
     dtype as dtype,

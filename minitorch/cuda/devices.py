@@ -9,6 +9,7 @@ from minitorch.core import backend
 from minitorch.core.devices import DeviceLike
 from minitorch.core.devices import device as Device
 from minitorch.core.state import settings
+from minitorch.runtime.cuda import raise_failed_checks
 
 __all__ = [
     "current_device",
@@ -92,7 +93,7 @@ class device:
 def synchronize(device: DeviceLike | None = None) -> None:
     """Wait until the GPU has done all that it was given, and raise if a check failed there."""
     cupy_device(device).synchronize()
-    backend.raise_failed_checks()
+    raise_failed_checks()
 
 
 @dataclass(frozen=True)

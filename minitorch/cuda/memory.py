@@ -12,6 +12,7 @@ from minitorch.core import backend
 from minitorch.core.devices import DeviceLike
 from minitorch.core.state import settings
 from minitorch.cuda.devices import cupy_device
+from minitorch.runtime.cuda import peak_bytes
 
 __all__ = [
     "empty_cache",
@@ -41,7 +42,7 @@ def memory_stats(device: DeviceLike | None = None) -> dict[str, int]:
     return {
         f"{kind}_bytes.all.{moment}": counts[kind]
         for kind in now
-        for moment, counts in (("current", now), ("peak", now | backend.peak_bytes[gpu.id]))
+        for moment, counts in (("current", now), ("peak", now | peak_bytes[gpu.id]))
     }
 
 
@@ -69,7 +70,7 @@ def reset_peak_memory_stats(device: DeviceLike | None = None) -> None:
     """Start looking for peaks from now."""
     if settings.cuda_in_use:
         with cupy_device(device) as gpu:
-            backend.peak_bytes[gpu.id] = _bytes_now()
+            peak_bytes[gpu.id] = _bytes_now()
 
 
 reset_max_memory_allocated = reset_peak_memory_stats
@@ -77,7 +78,7 @@ reset_max_memory_allocated = reset_peak_memory_stats
 
 def empty_cache() -> None:
     """Give idle blocks back to the driver, for other programs. This one gains no room by it."""
-    for index in list(backend.peak_bytes):  # the GPUs that have been used
+    for index in list(peak_bytes):  # the GPUs that have been used
         with cupy_device(index):
             backend.cupy().get_default_memory_pool().free_all_blocks()
 

@@ -15,6 +15,7 @@ from minitorch.core.state import state
 from minitorch.core.storage import TypedStorage, UntypedStorage
 from minitorch.core.strides import Geometry, contiguous_strides
 from minitorch.core.tensor_base import TensorBase, check_bounds, new_tensor, resize, wrap
+from minitorch.runtime import cuda
 from minitorch.tape import history
 
 if TYPE_CHECKING:
@@ -82,7 +83,7 @@ def pin_memory(input: Tensor) -> Tensor:
         raise RuntimeError(f"cannot pin a tensor on {input.device}: only CPU tensors can be pinned")
     if is_pinned(input):
         return input
-    storage = _pinned_storage(backend.empty_pinned(input.numel() * input.element_size()))
+    storage = _pinned_storage(cuda.empty_pinned(input.numel() * input.element_size()))
     strides = format_strides(preserve_format, input._shape, input._strides)
     return new_tensor(storage, input.dtype, input._shape, strides).copy_(input)
 
@@ -96,7 +97,7 @@ def _pinned_storage(memory: backend.Array) -> UntypedStorage:
 def start_download(input: Tensor, of: dtype, strides: Shape) -> Tensor:
     """The kernel of `to("cpu", non_blocking=True)`: a pinned tensor, which is filled by the next wait."""
     laid_out = wrap(input._array, of, strides)  # on the GPU, since the CPU may not touch the result yet
-    storage = _pinned_storage(backend.start_download(laid_out._storage._memory))
+    storage = _pinned_storage(cuda.start_download(laid_out._storage._memory))
     return new_tensor(storage, of, input._shape, strides)
 
 

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 
 import minitorch
 import minitorch.nn.functional as F
-from minitorch.core.parallel import in_shares
 from minitorch.core.state import settings
 from minitorch.nn.functional import _convolution_kernels, _taps
+from minitorch.runtime.parallel import in_shares
 
 
 def results(function, inputs, plain):

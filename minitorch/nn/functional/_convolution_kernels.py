@@ -18,8 +18,8 @@ import numpy as np
 
 from minitorch.core import backend
 from minitorch.core.backend import Array
-from minitorch.core.parallel import in_shares
 from minitorch.nn.functional._windows import Ints, Window, col2im, im2col, unframe
+from minitorch.runtime.parallel import in_shares
 
 
 def _by_group(array: Array, groups: int) -> Array:

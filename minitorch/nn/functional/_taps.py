@@ -21,9 +21,9 @@ from numpy.typing import ArrayLike
 
 from minitorch.core import backend
 from minitorch.core.backend import Array
-from minitorch.core.parallel import in_shares
 from minitorch.core.state import settings
 from minitorch.nn.functional import _spatial_cuda
+from minitorch.runtime.parallel import in_shares
 
 TILE_ELEMENTS = 1 << 18
 

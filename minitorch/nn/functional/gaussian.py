@@ -15,12 +15,12 @@ import minitorch
 from minitorch import Tensor
 from minitorch.core import backend
 from minitorch.core.memory_formats import format_strides, preserve_format
-from minitorch.core.parallel import in_chunks
 from minitorch.core.state import settings
 from minitorch.core.tensor_base import wrap
 from minitorch.dispatch import primitive
 from minitorch.nn.functional import cuda_kernels
 from minitorch.nn.functional.checks import require_floating
+from minitorch.runtime.parallel import in_chunks
 
 PEAK = 1 / math.sqrt(2 * math.pi)  # the normal density at zero
 

@@ -11,9 +11,10 @@ import functools
 import os
 import threading
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from minitorch.core.backend import Array
+if TYPE_CHECKING:
+    from minitorch.core.backend import Array
 
 Piece = TypeVar("Piece")
 Result = TypeVar("Result")
