@@ -15,7 +15,7 @@ TOOLS = {"profiler", "viz", "testing", "runner", "exercises", "__main__"}
 BACK_EDGES = {
     ("core/tensor_base.py", "_tensor"),
     ("autograd/profiler.py", "profiler"),
-    ("tape/start.py", "func"),
+    ("autograd/gradients.py", "func"),
 }
 
 

@@ -12,7 +12,7 @@ from typing import Any
 import minitorch
 from minitorch._tensor import Tensor
 from minitorch.autograd.grad_mode import enable_grad
-from minitorch.tape.start import grad
+from minitorch.autograd.gradients import grad
 
 __all__ = ["hessian", "hvp", "jacobian", "jvp", "vhp", "vjp"]
 

@@ -13,7 +13,7 @@ from typing import Any
 
 import minitorch
 from minitorch._tensor import Tensor
-from minitorch.tape.start import grad
+from minitorch.autograd.gradients import grad
 
 __all__ = ["GradcheckError", "gradcheck", "gradgradcheck"]
 

@@ -83,7 +83,9 @@ class WatchedPass(BackwardPass):
     """A pass that keeps the graph, stops short of `.grad`, and describes its steps."""
 
     def __init__(self, tape: Tape, output: Tensor, gradient: Tensor | None, max_nodes: int) -> None:
-        super().__init__(start._root(output, gradient), retain_graph=True, targets=tape.leaves, capture=True)
+        super().__init__(
+            start.root_of(output, gradient), retain_graph=True, targets=tape.leaves, capture=True
+        )
         self.tape = tape
         self.box_of = {node: number for number, run in enumerate(runs_of(tape, max_nodes)) for node in run}
         self.source = functools.cache(reading.source)
