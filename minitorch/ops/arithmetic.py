@@ -20,7 +20,7 @@ from minitorch.dispatch import Out, primitive
 from minitorch.ops.autocasting import autocasts
 from minitorch.ops.comparison import where
 from minitorch.ops.conversion import no_gradient
-from minitorch.ops.numbers import as_element, as_number, check_numbers
+from minitorch.ops.numbers import as_element, as_number, check_numbers, floats_only
 from minitorch.ops.shortcuts import shortcut
 
 if TYPE_CHECKING:
@@ -285,9 +285,7 @@ def lerp(input: Tensor, end: Tensor, weight: Operand, *, out: Out = None) -> Ten
         for each in (end, weight if getattr(weight, "ndim", 0) else end)
     ):
         raise RuntimeError(f"lerp(): expected dtype {input.dtype} for `end` and `weight`, like the input's")
-    if not input.is_floating_point():
-        raise NotImplementedError(f"lerp is not implemented for {input.dtype}; convert with .float()")
-    return elementwise(_lerp_arrays, input, end, weight, out=out)
+    return elementwise(_lerp_arrays, floats_only(input, "lerp"), end, weight, out=out)
 
 
 @autocasts(cuda="widest")

@@ -19,6 +19,7 @@ from minitorch.dispatch import Out, composite, primitive
 from minitorch.ops import softmax_cuda
 from minitorch.ops.autocasting import autocasts
 from minitorch.ops.conversion import deliver
+from minitorch.ops.numbers import floats_only
 from minitorch.ops.reductions import aligned, dims_to_reduce, reduced, reduced_shape, total
 
 if TYPE_CHECKING:
@@ -40,10 +41,7 @@ def _row_totals(array: Array, dims: Shape) -> Array:
 
 
 def _normalized(input: Tensor, dims: Shape, logarithm: bool) -> Tensor:
-    if not input.is_floating_point():
-        raise NotImplementedError(
-            f"softmax is not implemented for '{input.dtype.legacy_name}'; convert with .float()"
-        )
+    floats_only(input, "softmax")
     if _can_fuse(input, dims):
         return wrap(softmax_cuda.along_rows("forward", input._array, logarithm=logarithm), input._dtype)
     xp, x = backend.namespace(input._device), backend.widened(input._array)

@@ -15,10 +15,17 @@ from minitorch.ops import return_types
 from minitorch.ops.construction import as_tensor
 from minitorch.ops.conversion import deliver
 from minitorch.ops.joining import cat
-from minitorch.ops.lapack import LinAlgError, identity_like, partial_cholesky, require_matrices, routines
+from minitorch.ops.lapack import (
+    LinAlgError,
+    identity_like,
+    in_float32,
+    partial_cholesky,
+    require_matrices,
+    routines,
+)
 from minitorch.ops.limits import finfo
 from minitorch.ops.return_types import Outs, named
-from minitorch.ops.solving import in_float32, solve_triangular
+from minitorch.ops.solving import solve_triangular
 from minitorch.tape.node import Grads
 
 if TYPE_CHECKING:

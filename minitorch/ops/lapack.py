@@ -15,9 +15,12 @@ import numpy as np
 from minitorch.core import backend, dtypes
 from minitorch.core.backend import Array, Namespace
 from minitorch.core.devices import CPU
+from minitorch.ops.autocasting import autocasts
 
 if TYPE_CHECKING:
     from minitorch._tensor import Tensor
+
+in_float32 = autocasts(cpu="float32")  # LAPACK has no half precision
 
 
 class LinAlgError(RuntimeError):

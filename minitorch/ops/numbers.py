@@ -1,9 +1,9 @@
-"""Numbers as arguments, like PyTorch's `c10::Scalar`: one that does not fit its dtype is refused."""
+"""Numbers as arguments, like PyTorch's `c10::Scalar`, and the refusal of those that do not suit an op."""
 
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -11,6 +11,9 @@ from minitorch.core import backend, dtypes
 from minitorch.core.promotion import Number, Operand, number_dtype, result_type
 from minitorch.core.tensor_base import is_tensor
 from minitorch.ops.limits import finfo
+
+if TYPE_CHECKING:
+    from minitorch._tensor import Tensor
 
 
 def as_number(value: Any) -> Number:
@@ -56,3 +59,12 @@ def check_numbers(*operands: Operand | None) -> None:
     for each in present:
         if not is_tensor(each):
             as_element(each, result_type(*present))  # type: ignore[arg-type]  # it is a number
+
+
+def floats_only(input: Tensor, op: str) -> Tensor:
+    """The input, for an op that has no kernel for integers."""
+    if not input.is_floating_point():
+        raise NotImplementedError(
+            f"{op} is not implemented for '{input.dtype.legacy_name}'; convert with .float()"
+        )
+    return input

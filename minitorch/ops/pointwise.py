@@ -15,7 +15,7 @@ from minitorch.dispatch import Out, primitive
 from minitorch.ops.autocasting import autocasts
 from minitorch.ops.conversion import no_gradient
 from minitorch.ops.limits import finfo
-from minitorch.ops.numbers import as_number
+from minitorch.ops.numbers import as_number, floats_only
 from minitorch.ops.shortcuts import shortcut
 
 if TYPE_CHECKING:
@@ -307,15 +307,6 @@ def ceil(input: Tensor, *, out: Out = None) -> Tensor:
 def trunc(input: Tensor, *, out: Out = None) -> Tensor:
     """Round toward zero."""
     return _to_integer("trunc", input, out)
-
-
-def floats_only(input: Tensor, op: str) -> Tensor:
-    """The input, for an op that has no kernel for integers."""
-    if not input.is_floating_point():
-        raise NotImplementedError(
-            f"{op} is not implemented for '{input.dtype.legacy_name}'; convert with .float()"
-        )
-    return input
 
 
 @primitive(input=no_gradient)

@@ -14,10 +14,9 @@ from minitorch.core.strides import broadcast_shapes
 from minitorch.core.tensor_base import wrap
 from minitorch.dispatch import Out, composite, primitive
 from minitorch.ops import return_types
-from minitorch.ops.autocasting import autocasts
 from minitorch.ops.comparison import where
 from minitorch.ops.conversion import deliver, no_gradient
-from minitorch.ops.lapack import identity_like, require_matrices, routines, substitute
+from minitorch.ops.lapack import identity_like, in_float32, require_matrices, routines, substitute
 from minitorch.ops.return_types import Outs, named
 from minitorch.tape.node import Grads
 
@@ -25,8 +24,6 @@ if TYPE_CHECKING:
     from minitorch._tensor import Tensor
 
 __all__ = ["cholesky_inverse", "cholesky_solve", "det", "inverse", "logdet", "slogdet"]
-
-in_float32 = autocasts(cpu="float32")
 
 
 def _system(op: str, A: Tensor, B: Tensor) -> tuple[Tensor, Tensor]:

@@ -14,7 +14,7 @@ from minitorch.dispatch import Out, composite, primitive
 from minitorch.ops.autocasting import autocasts
 from minitorch.ops.comparison import where
 from minitorch.ops.conversion import deliver
-from minitorch.ops.pointwise import floats_only
+from minitorch.ops.numbers import floats_only
 
 if TYPE_CHECKING:
     from minitorch._tensor import Tensor

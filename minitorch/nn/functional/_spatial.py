@@ -17,6 +17,7 @@ from minitorch.core.tensor_base import wrap
 from minitorch.dispatch import primitive
 from minitorch.nn.functional._taps import Taps, weighted_sums
 from minitorch.nn.functional.checks import require_tensors
+from minitorch.ops.numbers import floats_only
 
 
 def check_input(name: str, input: Tensor, dims: int, *, needs_channels: bool = True) -> None:
@@ -34,8 +35,8 @@ def check_input(name: str, input: Tensor, dims: int, *, needs_channels: bool = T
 
 def check_dtype(name: str, input: Tensor, *, also: Any = ()) -> None:
     """Refuse a dtype that is neither a float nor in `also`."""
-    if not input.is_floating_point() and input.dtype not in also:
-        raise NotImplementedError(f"{name} is not implemented for {input.dtype}. Convert with .float().")
+    if input.dtype not in also:
+        floats_only(input, name)
 
 
 def format_of(dims: int, *tensors: Tensor) -> memory_format:

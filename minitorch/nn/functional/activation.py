@@ -14,9 +14,9 @@ import minitorch
 from minitorch import Tensor, dispatch
 from minitorch.core.elementwise import elementwise
 from minitorch.dispatch import Out, primitive
-from minitorch.nn.functional.checks import require_floating
 from minitorch.nn.functional.gaussian import gelu
 from minitorch.ops.autocasting import autocasts
+from minitorch.ops.numbers import floats_only
 
 __all__ = [
     "celu", "celu_", "elu", "elu_", "gelu", "glu", "gumbel_softmax", "hardshrink", "hardsigmoid", "hardswish",
@@ -29,7 +29,7 @@ SELU_ALPHA, SELU_SCALE = 1.6732632423543772, 1.0507009873554805  # from Klambaue
 
 
 def _of_floats(name: str, formula: Callable[..., Any], input: Tensor, out: Out = None) -> Tensor:
-    require_floating(name, input)
+    floats_only(input, name)
     return elementwise(formula, input, out=out)
 
 
@@ -126,7 +126,7 @@ def prelu(input: Tensor, weight: Tensor) -> Tensor:
         )
     if weight.dtype != input.dtype:
         raise RuntimeError(f"prelu needs one dtype, but input is {input.dtype} and weight is {weight.dtype}")
-    require_floating("prelu", input)
+    floats_only(input, "prelu")
     return _prelu_kernel(input, weight.reshape([weight.numel() if d == 1 else 1 for d in range(input.ndim)]))
 
 
@@ -301,7 +301,7 @@ def glu(input: Tensor, dim: int = -1) -> Tensor:
         raise RuntimeError(
             f"glu halves dimension {dim}, which must be even, but got shape {list(input.shape)}"
         )
-    require_floating("glu", input)
+    floats_only(input, "glu")
     values, gates = input.chunk(2, dim)
     return values * gates.sigmoid()
 

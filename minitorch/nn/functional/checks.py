@@ -30,12 +30,6 @@ def require_indices(indices: backend.Array, count: int, message: str) -> None:
         raise IndexError(message.format(f" {indices[~inside][0]}"))
 
 
-def require_floating(name: str, input: Tensor) -> None:
-    """Refuse integers and bools, with the exception that torch raises for a dtype with no kernel."""
-    if not input.is_floating_point():
-        raise NotImplementedError(f"{name} is not implemented for {input.dtype}: convert with .float() first")
-
-
 def require_constant(name: str, **arguments: Tensor | None) -> None:
     """Refuse an argument that wants a gradient which `name` does not compute."""
     for argument, tensor in arguments.items():

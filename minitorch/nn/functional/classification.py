@@ -17,12 +17,12 @@ from minitorch.dispatch import primitive
 from minitorch.nn.functional import cuda_kernels
 from minitorch.nn.functional.checks import (
     require_constant,
-    require_floating,
     require_indices,
     require_tensors,
 )
 from minitorch.nn.functional.reduction import checked_reduction, reduced
 from minitorch.ops.autocasting import autocasts
+from minitorch.ops.numbers import floats_only
 
 __all__ = ["cross_entropy", "nll_loss"]
 
@@ -135,7 +135,7 @@ def _checked_nll_loss(
             f"expected scalar type Long for a target of class numbers, but found {target.dtype}: use "
             "target.long(). (A target of probabilities must have the shape of the input.)"
         )
-    require_floating("nll_loss", input)
+    floats_only(input, "nll_loss")
     if weight is not None:
         require_constant("nll_loss", weight=weight)
         _check_class_weights(input, weight)

@@ -19,7 +19,7 @@ from minitorch.core.state import settings
 from minitorch.core.tensor_base import wrap
 from minitorch.dispatch import primitive
 from minitorch.nn.functional import cuda_kernels
-from minitorch.nn.functional.checks import require_floating
+from minitorch.ops.numbers import floats_only
 from minitorch.runtime.parallel import in_chunks
 
 PEAK = 1 / math.sqrt(2 * math.pi)  # the normal density at zero
@@ -45,7 +45,7 @@ def gelu(input: Tensor, *, approximate: str = "none") -> Tensor:
     """
     if approximate not in ("none", "tanh"):
         raise RuntimeError(f"approximate must be either 'none' or 'tanh', not {approximate!r}")
-    require_floating("gelu", input)
+    floats_only(input, "gelu")
     if settings.plain_kernels:
         x = input.to(minitorch.promote_types(input.dtype, minitorch.float32))
         return (x * _cdf(x, approximate)).to(input.dtype)

@@ -18,7 +18,7 @@ from minitorch.core.elementwise import elementwise
 from minitorch.core.tensor_base import wrap
 from minitorch.dispatch import primitive
 from minitorch.nn.functional.activation import logsigmoid
-from minitorch.nn.functional.checks import require_constant, require_floating, require_tensors
+from minitorch.nn.functional.checks import require_constant, require_tensors
 from minitorch.nn.functional.classification import cross_entropy, nll_loss
 from minitorch.nn.functional.margin import (
     cosine_embedding_loss,
@@ -30,6 +30,7 @@ from minitorch.nn.functional.margin import (
 )
 from minitorch.nn.functional.reduction import checked_reduction, reduced
 from minitorch.ops.autocasting import autocasts
+from minitorch.ops.numbers import floats_only
 
 _BCE_FLOOR = 9.999999960041972e-13  # 1e-12 in float32, which torch uses in every dtype
 
@@ -46,7 +47,7 @@ LOG_2PI = math.log(2 * math.pi)
 def _loss_kernel(formula: Callable[..., Any], reduction: str, *operands: Tensor | float) -> Tensor:
     """The body of a primitive that computes a loss for each element and reduces them."""
     losses = elementwise(formula, *operands)
-    require_floating("this loss", losses)
+    floats_only(losses, "this loss")
     if reduction == "none":
         return losses
     total = backend.widened(losses._array).sum()
@@ -198,7 +199,7 @@ def _check_binary(name: str, input: Tensor, target: Tensor, **weights: Tensor | 
         )
     if not target.is_floating_point():
         raise RuntimeError(f"{name} needs a Float target, but found dtype {target.dtype}: use target.float()")
-    require_floating(name, input)
+    floats_only(input, name)
     require_constant(name, **weights)
     for role, weight in weights.items():
         if weight is not None and minitorch.broadcast_shapes(weight.shape, input.shape) != input.shape:

@@ -19,7 +19,7 @@ from minitorch.core.memory_formats import (
     suggested_format,
 )
 from minitorch.dispatch import primitive
-from minitorch.nn.functional.checks import require_constant, require_floating, require_tensors
+from minitorch.nn.functional.checks import require_constant, require_tensors
 from minitorch.nn.functional.standardize import (
     Sets,
     native_batch_norm,
@@ -28,13 +28,14 @@ from minitorch.nn.functional.standardize import (
     standardize,
 )
 from minitorch.ops.autocasting import autocasts
+from minitorch.ops.numbers import floats_only
 
 __all__ = ["batch_norm", "group_norm", "instance_norm", "layer_norm", "local_response_norm", "rms_norm"]
 
 
 def _check_parameters(name: str, input: Tensor, shape: tuple[int, ...], **parameters: Tensor | None) -> None:
     """Each parameter has `shape` and the input's dtype, or float32 if the input is in half precision."""
-    require_floating(name, input)
+    floats_only(input, name)
     for role, parameter in parameters.items():
         if parameter is None:
             continue
