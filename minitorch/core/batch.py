@@ -14,8 +14,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NoReturn
 
+from minitorch.core.storage import UntypedStorage
+from minitorch.core.tensor_base import TensorBase, new_tensor
+
 if TYPE_CHECKING:
-    from minitorch.core.storage import UntypedStorage
+    from minitorch._tensor import Tensor
 
 
 @dataclass(slots=True, eq=False)
@@ -34,3 +37,25 @@ class Batch:
             "Cannot access the data of a tensor that vmap has batched: it stands for many examples. If it "
             "escaped from the vmapped function, through a global or an attribute, return it instead."
         )
+
+
+def batch_of(tensor: TensorBase) -> Batch | None:
+    """Where the examples are that this tensor stands for, if it is batched."""
+    memory = tensor._storage._memory
+    return memory if type(memory) is Batch else None
+
+
+def all_examples(source: TensorBase, batch: Batch) -> Tensor:
+    """The examples that a batched tensor stands for, along a new first dimension. Nothing is copied."""
+    step, rest = divmod(batch.step, source._dtype.itemsize)
+    if rest:
+        raise RuntimeError(f"vmap: the examples are not whole {source._dtype}s apart; clone() first")
+    shape, strides = (batch.size, *source._shape), (step, *source._strides)
+    return new_tensor(batch.storage, source._dtype, shape, strides, source._offset)
+
+
+def unbatched(tensor: Tensor) -> Tensor:
+    """The tensor itself, or under any number of vmaps all its examples: for a check that each must pass."""
+    while batch := batch_of(tensor):
+        tensor = all_examples(tensor, batch)
+    return tensor

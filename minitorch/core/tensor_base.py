@@ -16,7 +16,6 @@ import numpy as np
 
 from minitorch.core import backend, devices, dtypes, memory_formats
 from minitorch.core.backend import Array
-from minitorch.core.batch import Batch
 from minitorch.core.devices import CPU, device
 from minitorch.core.dtypes import dtype
 from minitorch.core.memory_formats import contiguous_format, memory_format
@@ -100,12 +99,6 @@ class TensorBase:
             self._window = backend.window(memory, self._dtype, self._shape, self._strides, self._offset)
             self._window_memory = memory
         return self._window
-
-    @property
-    def _batch(self) -> Batch | None:
-        """Under `vmap`, where the examples that this tensor stands for are."""
-        memory = self._storage._memory
-        return memory if type(memory) is Batch else None
 
     @property
     def _geometry(self) -> Geometry:
@@ -285,22 +278,6 @@ def twin(source: TensorBase) -> Tensor:
         source._storage, source._dtype, source._shape, source._strides, source._offset, source._counter
     )
     tensor._window, tensor._window_memory = source._window, source._window_memory
-    return tensor
-
-
-def all_examples(source: TensorBase, batch: Batch) -> Tensor:
-    """The examples that a batched tensor stands for, along a new first dimension. Nothing is copied."""
-    step, rest = divmod(batch.step, source._dtype.itemsize)
-    if rest:
-        raise RuntimeError(f"vmap: the examples are not whole {source._dtype}s apart; clone() first")
-    shape, strides = (batch.size, *source._shape), (step, *source._strides)
-    return new_tensor(batch.storage, source._dtype, shape, strides, source._offset)
-
-
-def unbatched(tensor: Tensor) -> Tensor:
-    """The tensor itself, or under any number of vmaps all its examples: for a check that each must pass."""
-    while batch := tensor._batch:
-        tensor = all_examples(tensor, batch)
     return tensor
 
 

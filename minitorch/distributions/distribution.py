@@ -16,8 +16,8 @@ from typing import Any, Self
 
 import minitorch
 from minitorch import Size, Tensor
+from minitorch.core.batch import unbatched
 from minitorch.core.state import state
-from minitorch.core.tensor_base import unbatched
 from minitorch.distributions.constraints import Constraint
 
 __all__ = ["Distribution"]

@@ -12,10 +12,10 @@ from typing import Any
 
 import minitorch
 from minitorch import Tensor
-from minitorch.core.batch import Batch
+from minitorch.core.batch import Batch, all_examples, batch_of
 from minitorch.core.state import state, using
 from minitorch.core.storage import UntypedStorage
-from minitorch.core.tensor_base import all_examples, new_tensor
+from minitorch.core.tensor_base import new_tensor
 from minitorch.dispatch import Args, Kwargs, Mode, Primitive, flattened, run
 from minitorch.func import layer_rules, rules
 from minitorch.func.call import Call, dynamic_shape, each_tensor
@@ -33,7 +33,7 @@ class Level(Mode):
 
     def batches(self, value: Any) -> bool:
         """Whether this is a tensor that differs between the examples of this vmap."""
-        batch = value._batch if isinstance(value, Tensor) else None
+        batch = batch_of(value) if isinstance(value, Tensor) else None
         return batch is not None and batch.level is self
 
     def batched(self, stacked: Tensor) -> Tensor:
@@ -48,7 +48,7 @@ class Level(Mode):
 
     def stacked(self, tensor: Tensor) -> Tensor:
         """The opposite of `batched`. A tensor that all examples share is repeated, with a stride of 0."""
-        batch = tensor._batch
+        batch = batch_of(tensor)
         if batch is None or batch.level is not self:
             batch = Batch(self, self.size, tensor._storage, step=0, nbytes=0)
         return all_examples(tensor, batch)

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from minitorch.core import backend, dtypes
+from minitorch.core.batch import batch_of
 from minitorch.core.devices import CPU
 from minitorch.core.promotion import NUMBER_TYPES
 from minitorch.core.size import Shape
@@ -213,7 +214,9 @@ def _apply_basic(input: Tensor, index: Any) -> tuple[Tensor, Indices]:
             if not (item.start is item.stop is item.step is None):
                 input = _sliced(input, dim, item)
             dim += 1
-        elif is_tensor(item) and (item._shape or _is_mask(item) or item.is_floating_point() or item._batch):
+        elif is_tensor(item) and (
+            item._shape or _is_mask(item) or item.is_floating_point() or batch_of(item)
+        ):
             if not item._shape and _is_mask(item):  # True or False: a new dimension, kept or emptied
                 input, item = views.unsqueeze(input, dim), item.reshape(1)
             advanced += [*[None] * (dim - dims_listed), item]

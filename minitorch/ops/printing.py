@@ -13,9 +13,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from minitorch.core import backend, dtypes
+from minitorch.core.batch import all_examples, batch_of
 from minitorch.core.devices import CPU
 from minitorch.core.state import state
-from minitorch.core.tensor_base import all_examples
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -69,7 +69,7 @@ def set_printoptions(
 
 def tensor_repr(tensor: Tensor) -> str:
     """The text that `repr` and `print` show for a tensor."""
-    if batch := tensor._batch:
+    if batch := batch_of(tensor):
         return f"BatchedTensor(value=\n{all_examples(tensor, batch)!r}\n)"
     name = type(tensor).__name__
     opening = "tensor(" if name in ("Tensor", "Parameter") else f"{name}("

@@ -8,9 +8,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from minitorch.core.batch import unbatched
 from minitorch.core.size import Shape
 from minitorch.core.strides import broadcasts_to
-from minitorch.core.tensor_base import is_tensor, unbatched
+from minitorch.core.tensor_base import is_tensor
 from minitorch.tape.node import Grads, Node, name_of
 
 if TYPE_CHECKING:
