@@ -2,10 +2,11 @@
 
 PyTorch does this in three parts, and these files follow them:
 
-    Dynamo        what ran, and when that holds   frontend, capture, tracer, graph, watcher, snapshot, guards
+    Dynamo        what ran, and when that holds   frontend, capture, tracer, graph, watcher, snapshot, guards,
+                                                  trust
     AOTAutograd   backward and aliasing           backward, outputs, executable
     Inductor      from a graph to kernels         decompositions, passes, operations, fusion, codegen, build,
-                                                  program
+                                                  program, products
 
 The guide's chapter 13 follows one function through them, and docs/compile.md says what is assumed.
 """

@@ -108,7 +108,7 @@ def _cuda_kernel(source: str) -> Any:
 
 def _launcher(kernel: CudaKernelWriter) -> Callable[..., None]:
     function, shape = _cuda_kernel(kernel.source), kernel.launch_shape
-    index = next(iter(kernel.parameters)).device.index
+    index = next(iter(kernel.stores)).buffer.device.index
 
     def launch(*addresses: int) -> None:
         with backend.cupy().cuda.Device(index):

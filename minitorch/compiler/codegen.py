@@ -63,7 +63,8 @@ class KernelWriter:
         self.size, self.width = loop.cuts[-1], loop.width or loop.cuts[-1]
         self.levels = list(itertools.pairwise(loop.cuts))  # i0 counts the first, i1 the second, ...
         self.has_rows = loop.width is not None
-        self.parameters: dict[Buffer, str] = {}
+        # Offsets go into the pointers, so that one kernel serves each step of a loop over slices.
+        self.parameters: dict[tuple[Buffer, int], str] = {}
         self.loads: set[Access] = set()
         self.variables: list[Variable] = []
         self.lines: list[str] = []
@@ -74,19 +75,19 @@ class KernelWriter:
             self.held[operation.result] = self.compute(operation)
         self.stores = {each.result: each for each in loop.operations if each.result.buffer in stored}
         self.write_body()
-        pointers = ", ".join(f"{C_TYPES[buffer.dtype]} *{name}" for buffer, name in self.parameters.items())
+        pointers = ", ".join(f"{C_TYPES[start[0].dtype]} *{name}" for start, name in self.parameters.items())
         self.source = "\n".join([f"{self.prefix} {KERNEL_NAME}({pointers}) {{", *self.lines, "}"])
 
     def cell(self, access: Access) -> str:
         """Such as `p0[128 * i1 + i0]`."""
-        terms, start = [str(access.offset)] if access.offset else [], 1
+        terms, start = [], 1
         for count, stride in access.runs:
             for level, (step, _) in enumerate(self.levels):
                 if stride and start <= step < start * count:
                     factor = stride * step // start
                     terms.append(f"i{level}" if factor == 1 else f"{factor} * i{level}")
             start *= count
-        pointer = self.parameters.setdefault(access.buffer, f"p{len(self.parameters)}")
+        pointer = self.parameters.setdefault((access.buffer, access.offset), f"p{len(self.parameters)}")
         return f"{pointer}[{' + '.join(terms[::-1]) or 0}]"
 
     def is_per_row(self, access: Access) -> bool:

@@ -207,4 +207,5 @@ def decomposed(node: Node) -> list[Node]:
     nodes = [each.moved(substitutes) for each in tracer.nodes if not each.is_view]
     # Where a reduction cannot be fused, as along a middle dimension, the one big kernel is better.
     reductions = [each for each in nodes if each.op.name in ("mean", "extreme_value")]
-    return nodes if all(map(as_operation, reductions)) else [node]
+    # But attention's backward counts on what `_attention` leaves it.
+    return nodes if rule is _attention or all(map(as_operation, reductions)) else [node]

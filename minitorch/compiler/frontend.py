@@ -65,10 +65,13 @@ class CompiledFunction:
                 if (memory := executable.memory_for(inputs)) is not None:
                     try:
                         return executable(memory, inputs)
-                    except Exception:
-                        if not executable.can_start_over:
+                    except Exception as error:
+                        if self.options.fullgraph or not executable.can_start_over:
                             raise
-                    return function(*args, **kwargs)  # to raise at the user's line, which may be in a `try`
+                        reason = f"its graph raised {error!r}."
+                    result = function(*args, **kwargs)  # to raise at the user's line, which may be in a `try`
+                    self._warn(reason)
+                    return result
             changed = changed or failure or "the way that its tensors share memory"
 
         if len(self.entries) < self.options.recompile_limit:

@@ -106,9 +106,9 @@ class Launch:
             else:
                 memory[buffer] = memory[donor]
         addresses = []
-        for buffer in self.kernel.parameters:
+        for buffer, offset in self.kernel.parameters:
             storage, origin = memory[buffer]
-            addresses.append(backend.address(storage._memory) + origin * buffer.dtype.itemsize)
+            addresses.append(backend.address(storage._memory) + (origin + offset) * buffer.dtype.itemsize)
         self.function(*addresses)
 
 
@@ -155,7 +155,8 @@ class Program:
             body = "\n".join(map(printer.line, group.nodes))
             if isinstance(step, Launch):
                 pointers = [
-                    f"{name}={printer.names[buffer]}" for buffer, name in step.kernel.parameters.items()
+                    f"{name}={printer.names[buffer]}" + f"{offset:+}" * bool(offset)
+                    for (buffer, offset), name in step.kernel.parameters.items()
                 ]
                 reuses = [
                     f"  # {printer.names[new]} reuses {printer.names[old]}"

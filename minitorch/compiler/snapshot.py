@@ -24,7 +24,7 @@ import numpy as np
 
 from minitorch import Tensor
 from minitorch.compiler.guards import Guard, Guards
-from minitorch.compiler.trust import is_library, is_native, is_pure
+from minitorch.compiler.trust import PURE_PACKAGES, is_library, is_native, is_pure
 from minitorch.nn.modules.module import _REGISTRIES
 from minitorch.nn.parameter import is_lazy
 
@@ -107,6 +107,7 @@ class Snapshot:
         self.on_tensor, self.give_up = on_tensor, give_up
         self.guards = Guards()
         self.found: list[Any] = [call]
+        # Each name comes with whether it counts in a library's modules and classes, or in other objects.
         self.names = set(itertools.product(["forward", *_REGISTRIES], [False, True]))
         self.every_name = False
         self.functions: set[types.CodeType] = set()  # those whose closures are guarded
@@ -131,9 +132,9 @@ class Snapshot:
             self._roots.add((id(scope), name))
             self.guard(_entry, (scope, name), name)
 
-    def add_names(self, names: Iterable[str], in_library: bool = True) -> None:
-        """From now on, guard the attributes of these names: `in_library`, on our modules and classes too."""
-        for key in itertools.product(names, {False, in_library}):
+    def add_names(self, names: Iterable[str], by_user: bool = True) -> None:
+        """From now on, guard the attributes of these names; if the user wrote them, in libraries too."""
+        for key in itertools.product(names, {False, by_user}):
             self.names.add(key)
             for owner in self._unread.pop(key, ()):
                 self._attribute(owner, key[0])
@@ -280,7 +281,7 @@ class Snapshot:
 
     def _classes(self, classes: Iterable[type]) -> None:
         for cls in classes:
-            if cls not in self._roots and not is_native(cls) and cls.__module__ != "enum":
+            if cls not in self._roots and not is_native(cls) and cls.__module__ not in PURE_PACKAGES:
                 self._roots.add(cls)
                 self._pending.append((0, _given, cls, cls.__name__))
 

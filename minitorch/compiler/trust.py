@@ -27,7 +27,12 @@ _IMPURE_NAMES = frozenset(
 
 # The parts of minitorch whose only effects are the ops that they run, but for the functions named below.
 _OPS = ("_tensor", "core", "dispatch", "ops", "tape")
-_LAYERS = ("distributions", "nn", "vision.models")  # these also read attributes of the user's objects
+_LAYERS = (
+    "distributions",
+    "nn",
+    "vision.models",
+    "vision.transforms",
+)  # these also read attributes of the user's objects
 _TRACEABLE = (
     *_OPS,
     *_LAYERS,

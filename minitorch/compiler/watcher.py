@@ -109,9 +109,9 @@ class Watcher:
             if reason := trust.objection(module, code.co_qualname, by_user):
                 self.give_up(reason)
             if trust.is_layer_module(module):
-                self.snapshot.add_names(code.co_names, in_library=False)
+                self.snapshot.add_names(code.co_names, by_user=False)
             if code.co_name in ("__setattr__", "__delattr__"):  # as when a hook of ours sets a weight
-                self.snapshot.add_names([frame.f_locals[code.co_varnames[1]]], in_library=False)
+                self.snapshot.add_names([frame.f_locals[code.co_varnames[1]]], by_user=False)
             elif not trust.objection(module, code.co_qualname, called_by_user=True):
                 self._settled.add(code)
             return None

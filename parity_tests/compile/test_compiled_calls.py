@@ -14,6 +14,7 @@ import sys
 import threading
 import time
 import types
+import typing
 import warnings
 import weakref
 
@@ -22,14 +23,14 @@ import pytest
 
 import minitorch as torch
 from minitorch import nn
-from minitorch.compiler import Unsupported, explain
+from minitorch.compiler import Unsupported, explain, trust
 from minitorch.compiler.frontend import RECOMPILE_LIMIT
 from minitorch.utils.checkpoint import checkpoint
 
 replayed = functools.partial(torch.compile, backend="eager")  # guards are the same, and nothing is built
 LIBRARIES = {
     each.__name__: each
-    for each in (collections, contextlib, dataclasses, enum, functools, math, random, time, types)
+    for each in (collections, contextlib, dataclasses, enum, functools, math, random, time, types, typing)
 }
 
 
@@ -130,6 +131,11 @@ CHANGES = {
     "parametrization": (
         "f = nn.utils.parametrizations.weight_norm(nn.Linear(3, 2))",
         "f.parametrizations.weight.original0.data *= 2",
+    ),
+    "generic module": (
+        "class M(nn.Module, typing.Generic[typing.AnyStr]):\n k = 2\n"
+        " def forward(s, x): return x * s.k\nf = M()",
+        "f.k = 3",
     ),
     "generator expression": ("k = 2\ndef f(x): return sum(x * k for _ in range(2))", "k = 3"),
     "identity": ("a = b = torch.ones(1)\ndef f(x): return x * (a is b)", "b = a.detach()"),
@@ -274,6 +280,29 @@ def test_asking_for_one_attribute_guards_no_other():
     compiled = replayed(model, fullgraph=True, recompile_limit=1)
     for model.k in range(3):
         assert compiled(torch.ones(())).item() == 0
+
+
+def test_the_functions_that_end_a_trace_exist():
+    modules = [module for name, module in list(sys.modules.items()) if trust.is_library_module(name)]
+    classes = {"TensorBase", "Tensor", "BackwardPass"}
+    found = {name for module in modules for name in vars(module)}
+    found |= {
+        f"{name}.{member}"
+        for module in modules
+        for name in classes & set(vars(module))
+        for member in vars(vars(module)[name])
+    }
+    assert {*trust._UNTRACEABLE, *trust._ABOUT_HISTORY} <= found
+
+
+@pytest.mark.filterwarnings("ignore:compile")
+def test_cached_parametrizations():
+    model, x = nn.Linear(30, 2), torch.ones(30)
+    nn.utils.parametrize.register_parametrization(model, "weight", nn.Dropout())
+    compiled = replayed(model)
+    assert compiled(x).tolist() != compiled(x).tolist()
+    with nn.utils.parametrize.cached():
+        assert compiled(x).tolist() == compiled(x).tolist() == compiled(x).tolist()
 
 
 def test_state_set_by_the_first_call_only_delays_compiling():

@@ -175,6 +175,14 @@ def test_a_layer_norm_joins_its_neighbours_in_reused_memory(device):
     torch.testing.assert_close(twice(function, *arguments), function(*arguments))
 
 
+def test_the_steps_of_a_loop_share_their_kernels(device):
+    def kernels(length):
+        sections = explain(torch.nn.GRU(4, 8).to(device))(torch.ones(length, 2, 4, device=device)).sections
+        return [sections[f"{part}'s kernels"].count("void") for part in ("forward", "backward")]
+
+    assert kernels(12) == kernels(6)
+
+
 def test_one_call_shows_the_graphs_and_the_source():
     text = str(explain(lambda x: (x * 2).tanh())(torch.ones(3, requires_grad=True)))
     for part in (
