@@ -20,7 +20,7 @@ from minitorch.core.size import Shape
 from minitorch.core.state import using
 from minitorch.core.strides import extent
 from minitorch.nn.functional import gaussian, standardize
-from minitorch.nn.functional.attention_kernels import QUERIES_PER_BLOCK
+from minitorch.nn.functional.kernels.attention import QUERIES_PER_BLOCK
 
 Results = (
     Sequence[Tensor | None] | None

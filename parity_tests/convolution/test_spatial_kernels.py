@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 import minitorch
 import minitorch.nn.functional as F
 from minitorch.core.state import settings
-from minitorch.nn.functional import _convolution_kernels, _taps
+from minitorch.nn.functional import _taps
+from minitorch.nn.functional.kernels import convolution as convolution_kernels
 from minitorch.runtime.parallel import in_shares
 
 
@@ -56,7 +57,7 @@ def test_tiled_convolution_is_the_plain_one(device, name, case, tile_columns, ro
 
     tiny_tiles = {"CPU_TILE_BYTES": 0, "CUDA_TILE_BYTES": 0, "MIN_TILE_COLUMNS": tile_columns}
     tiny_tiles["MIN_ROWS_PER_SHIFT"] = rows_per_shift  # 0 shifts rows wherever it can, and 100 never
-    with patch.multiple(_convolution_kernels, **tiny_tiles), threadpoolctl.threadpool_limits(2):
+    with patch.multiple(convolution_kernels, **tiny_tiles), threadpoolctl.threadpool_limits(2):
         assert results(convolve, tensors, plain=False) == results(convolve, tensors, plain=True)
 
 

@@ -12,7 +12,8 @@ import minitorch
 from minitorch import nn
 from minitorch.core.state import settings
 from minitorch.dispatch import Mode
-from minitorch.nn.functional import attention_kernels, scaled_dot_product_attention
+from minitorch.nn.functional import scaled_dot_product_attention
+from minitorch.nn.functional.kernels import attention as attention_kernels
 from minitorch.testing import assert_close
 from minitorch.testing.tolerances import CLOSE
 

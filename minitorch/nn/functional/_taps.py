@@ -22,7 +22,7 @@ from numpy.typing import ArrayLike
 from minitorch.core import backend
 from minitorch.core.backend import Array
 from minitorch.core.state import settings
-from minitorch.nn.functional import _spatial_cuda
+from minitorch.nn.functional.kernels import spatial_cuda
 from minitorch.runtime.parallel import in_shares
 
 TILE_ELEMENTS = 1 << 18
@@ -74,7 +74,7 @@ def weighted_sums(array: Array, tables: Sequence[Taps]) -> Array:
     """Apply one table to each of the last axes of `array`. The result is a new array."""
     for axis, taps in enumerate(tables, array.ndim - len(tables)):
         if not isinstance(array, np.ndarray):
-            array = _spatial_cuda.weighted_sums(array, taps, axis)
+            array = spatial_cuda.weighted_sums(array, taps, axis)
         elif taps.only_copies:
             array = array.take(taps.sources, axis)
         else:
@@ -114,7 +114,7 @@ def maxima(planes: Array, tables: Sequence[Taps]) -> tuple[Array, Array]:
 def tiled_maxima(planes: Array, tables: Sequence[Taps]) -> tuple[Array, Array]:
     """`maxima`, in tiles that fit the cache and without the slow `where`."""
     if not isinstance(planes, np.ndarray):
-        return _spatial_cuda.maxima(planes, (_SINGLE, _SINGLE, *tables)[-3:])
+        return spatial_cuda.maxima(planes, (_SINGLE, _SINGLE, *tables)[-3:])
     places, size = _places(tables), planes.shape[1]
     to_the_end = (size - places).astype(np.min_scalar_type(size))  # largest for a window's first place
     values = np.empty((len(planes), places.shape[1]), planes.dtype)
@@ -141,5 +141,5 @@ def add_at(values: Array, indices: Array, size: int) -> Array:
         flat = indices + backend.namespace(backend.device_of(planes)).arange(len(values))[:, None] * size
         backend.add_at(planes.ravel(), flat.ravel(), values.ravel())  # NumPy is fast only on flat arrays
     else:
-        _spatial_cuda.add_at(planes, values, indices)
+        spatial_cuda.add_at(planes, values, indices)
     return planes

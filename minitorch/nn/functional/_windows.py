@@ -19,7 +19,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from minitorch.core.backend import Array
-from minitorch.nn.functional import _spatial_cuda
+from minitorch.nn.functional.kernels import spatial_cuda
 
 Ints = tuple[int, ...]
 IntOrInts = int | Sequence[int]
@@ -110,7 +110,7 @@ def im2col(images: Array, window: Window) -> Array:
     count, channels = images.shape[:2]
     shape = (channels * math.prod(window.kernel), count * math.prod(window.positions))
     if not isinstance(images, np.ndarray):
-        return _spatial_cuda.im2col(images, window, shape)
+        return spatial_cuda.im2col(images, window, shape)
     extents, in_frame, in_image = _frame(window)
     frame = images[in_image]
     if frame.shape[2:] != extents or frame.strides[-1] != frame.itemsize:
@@ -126,7 +126,7 @@ def col2im(columns: Array, window: Window, count: int) -> Array:
     """Add up a matrix of (C * taps, N * positions) into `count` new images, (N, C, *size)."""
     channels = len(columns) // math.prod(window.kernel)
     if not isinstance(columns, np.ndarray):
-        return _spatial_cuda.col2im(columns, window, (count, channels, *window.size))
+        return spatial_cuda.col2im(columns, window, (count, channels, *window.size))
     frame = np.zeros((count, channels, *_frame(window)[0]), columns.dtype)
     seen = _slide(frame, window)
     columns = columns.reshape(seen.shape)

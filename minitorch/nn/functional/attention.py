@@ -16,8 +16,8 @@ from minitorch.core.state import settings, using
 from minitorch.core.strides import result_strides
 from minitorch.core.tensor_base import wrap
 from minitorch.dispatch import primitive
-from minitorch.nn.functional.attention_kernels import Attention
 from minitorch.nn.functional.dropout import dropout
+from minitorch.nn.functional.kernels.attention import Attention
 from minitorch.nn.functional.through_plain import gradients_through_plain
 from minitorch.ops.autocasting import autocasts
 

@@ -14,12 +14,12 @@ from minitorch.core import backend
 from minitorch.core.state import settings
 from minitorch.core.tensor_base import wrap
 from minitorch.dispatch import primitive
-from minitorch.nn.functional import cuda_kernels
 from minitorch.nn.functional.checks import (
     require_constant,
     require_indices,
     require_tensors,
 )
+from minitorch.nn.functional.kernels import fused_cuda
 from minitorch.nn.functional.reduction import checked_reduction, reduced
 from minitorch.ops.autocasting import autocasts
 from minitorch.ops.numbers import floats_only
@@ -189,7 +189,7 @@ def _nll_loss(
     x = backend.widened(input._array).reshape(shape)
     w = None if weight is None else backend.widened(weight._array)
     if input.is_cuda and not settings.plain_kernels:
-        loss, total_weight, in_range = cuda_kernels.nll_forward(x, target._array, w, ignore_index, reduction)
+        loss, total_weight, in_range = fused_cuda.nll_forward(x, target._array, w, ignore_index, reduction)
         backend.require(in_range, IndexError, _out_of_bounds(shape[1]).format(""))
     else:
         counted, places, weights = _picks(target, w, shape, ignore_index)
@@ -219,7 +219,7 @@ def _nll_loss_backward(
     dy, total = backend.widened(upstream._array), total_weight._array
     w = None if weight is None else backend.widened(weight._array)
     if upstream.is_cuda and not settings.plain_kernels:
-        dx = cuda_kernels.nll_backward(dy, target._array, w, total, shape, ignore_index, reduction)
+        dx = fused_cuda.nll_backward(dy, target._array, w, total, shape, ignore_index, reduction)
     else:
         counted, places, weights = _picks(target, w, shape, ignore_index)
         if reduction != "sum":

@@ -3,7 +3,7 @@
 A convolution links images, a weight and outputs, and is linear in each. Leave one of the three out and
 you have a product of the other two: the convolution, its transpose, or the gradient of its weight.
 So these three primitives are each other's derivatives, to any order. Their kernels are in
-`_convolution_kernels.py`. The counterpart in PyTorch is `aten::convolution` and its backward.
+`kernels/convolution.py`. The counterpart in PyTorch is `aten::convolution` and its backward.
 """
 
 from __future__ import annotations
@@ -16,10 +16,10 @@ from minitorch.core.backend import Array, widened
 from minitorch.core.memory_formats import memory_format
 from minitorch.core.state import settings
 from minitorch.dispatch import primitive
-from minitorch.nn.functional import _convolution_kernels as kernels
 from minitorch.nn.functional._spatial import check_dtype, check_input, format_of, wrap_as
 from minitorch.nn.functional._windows import IntOrInts, Ints, Window, per_axis, spans
 from minitorch.nn.functional.checks import require_tensors
+from minitorch.nn.functional.kernels import convolution as kernels
 from minitorch.ops.autocasting import autocasts
 
 __all__ = [

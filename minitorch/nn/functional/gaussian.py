@@ -18,7 +18,7 @@ from minitorch.core.memory_formats import format_strides, preserve_format
 from minitorch.core.state import settings
 from minitorch.core.tensor_base import wrap
 from minitorch.dispatch import primitive
-from minitorch.nn.functional import cuda_kernels
+from minitorch.nn.functional.kernels import fused_cuda
 from minitorch.ops.numbers import floats_only
 from minitorch.runtime.parallel import in_chunks
 
@@ -74,7 +74,7 @@ def _gelu(input: Tensor, approximate: str) -> tuple[Tensor, Tensor]:
     """Also returns the cdf, which saves the CPU most of backward's work. A GPU would rather recompute it."""
     x, strides = backend.widened(input._array), format_strides(preserve_format, input.shape, input.stride())
     if input.is_cuda:
-        result = cuda_kernels.gelu(approximate)(x)
+        result = fused_cuda.gelu(approximate)(x)
         return wrap(result, input.dtype, strides), wrap(backend.cupy().empty(0, x.dtype))
     result, cdf = np.empty(x.shape, x.dtype), np.empty(x.shape, x.dtype)
     if approximate == "none" and x.dtype == np.float64:
@@ -104,7 +104,7 @@ def _sigmoid_of_polynomial(polynomial: tuple[float, ...], x: Any, result: Any, c
 def _gelu_backward(grad: Tensor, input: Tensor, cdf: Tensor, approximate: str) -> Tensor:
     arrays = backend.widened(grad._array), backend.widened(input._array)
     if input.is_cuda:
-        return wrap(cuda_kernels.gelu_backward(approximate)(*arrays), input.dtype)
+        return wrap(fused_cuda.gelu_backward(approximate)(*arrays), input.dtype)
     result = np.empty_like(cdf._array)
 
     def kernel(upstream: Any, x: Any, probability: Any, slope: Any) -> None:

@@ -16,7 +16,7 @@ from minitorch.core.state import settings, using
 from minitorch.core.state import state as switches
 from minitorch.core.tensor_base import wrap
 from minitorch.dispatch import primitive
-from minitorch.nn.functional import lstm_kernels
+from minitorch.nn.functional.kernels import lstm as lstm_kernels
 from minitorch.nn.functional.linear import linear
 from minitorch.nn.functional.through_plain import gradients_through_plain
 

@@ -9,7 +9,7 @@ is one group of one sample, or for batch norm one group of all the samples:
     instance     (N, C, 1, H * W)
     batch        (N, C, 1, H * W), across the batch
 
-The plain definition and its gradient come first, then the tuned kernels (CUDA's are in cuda_kernels.py).
+The plain definition and its gradient come first, then the tuned kernels (CUDA's are in `kernels/`).
 """
 
 from __future__ import annotations
@@ -27,7 +27,7 @@ from minitorch.core.memory_formats import contiguous_format, format_strides, mem
 from minitorch.core.state import settings
 from minitorch.core.tensor_base import wrap
 from minitorch.dispatch import primitive
-from minitorch.nn.functional import cuda_kernels
+from minitorch.nn.functional.kernels import fused_cuda
 from minitorch.ops.reductions import total
 
 Triple = tuple[Tensor, Tensor, Tensor]
@@ -135,7 +135,7 @@ def _parameter(parameter: Tensor | None, like: Any, sets: Sets) -> Any:
 
 def _forward(input: Tensor, weight: Tensor | None, bias: Tensor | None, sets: Sets, eps: float) -> Triple:
     x = backend.widened(input._array).reshape(sets.shape)
-    kernel = cuda_kernels.norm_forward if input.is_cuda else _cpu_forward
+    kernel = fused_cuda.norm_forward if input.is_cuda else _cpu_forward
     y, mean, var = kernel(x, _parameter(weight, x, sets), _parameter(bias, x, sets), sets, eps)
     return sets.like(input, y), wrap(mean), wrap(var)
 
@@ -170,7 +170,7 @@ def _norm_backward(
     grad: Tensor, input: Tensor, weight: Tensor | None, mean: Tensor, var: Tensor, sets: Sets, eps: float
 ) -> Triple:
     dy, x = (backend.widened(tensor._array).reshape(sets.shape) for tensor in (grad, input))
-    kernel = cuda_kernels.norm_backward if input.is_cuda else _cpu_backward
+    kernel = fused_cuda.norm_backward if input.is_cuda else _cpu_backward
     dx, dweight, dbias = kernel(dy, x, _parameter(weight, x, sets), mean._array, var._array, sets, eps)
     return sets.like(input, dx), wrap(dweight), wrap(dbias)
 

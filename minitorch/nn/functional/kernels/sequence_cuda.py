@@ -1,4 +1,4 @@
-"""CUDA versions of the inner steps of `lstm_kernels.py` and `attention_kernels.py`, one launch each.
+"""CUDA versions of the inner steps of `lstm.py` and `attention.py`, one launch each.
 
 They take the same arguments as the NumPy steps there, and likewise write in place.
 """

@@ -13,7 +13,7 @@ from itertools import accumulate
 import numpy as np
 
 from minitorch.core.backend import Array, Namespace, matmul
-from minitorch.nn.functional import sequence_cuda
+from minitorch.nn.functional.kernels import sequence_cuda
 
 
 def _steps(batch_sizes: tuple[int, ...], reverse: bool) -> list[tuple[slice, slice]]:

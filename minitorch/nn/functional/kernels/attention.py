@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from minitorch.core.backend import Array, Namespace, matmul
-from minitorch.nn.functional import sequence_cuda
+from minitorch.nn.functional.kernels import sequence_cuda
 
 QUERIES_PER_BLOCK = {"numpy": 128, "cupy": 1024}  # a GPU wants few, large launches
 
