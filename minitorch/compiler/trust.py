@@ -26,7 +26,7 @@ _IMPURE_NAMES = frozenset(
 )
 
 # The parts of minitorch whose only effects are the ops that they run, but for the functions named below.
-_OPS = ("_tensor", "core", "dispatch", "ops", "tape")
+_OPS = ("_missing", "_tensor", "core", "dispatch", "ops", "runtime", "tape")
 _LAYERS = (
     "distributions",
     "nn",

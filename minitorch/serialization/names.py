@@ -68,7 +68,7 @@ def torch_name(thing: Any) -> tuple[str, str] | None:
         return None
     # Classes are defined at torch's paths, apart from the core's. Functions go by their public names.
     short_name = name.rpartition(".")[2]
-    if not isinstance(thing, type) or len(parts) <= 2 or parts[1] in ("core", "tape", "ops"):
+    if not isinstance(thing, type) or len(parts) <= 2 or parts[1] in ("runtime", "core", "tape", "ops"):
         for length in range(1, len(parts)):
             if vars(sys.modules[".".join(parts[:length])]).get(short_name) is thing:
                 parts, name = parts[:length], short_name
