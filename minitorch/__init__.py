@@ -15,7 +15,7 @@ from minitorch.core.dtypes import (
     set_default_dtype as set_default_dtype,
 )
 from minitorch.core.memory_formats import *
-from minitorch.core.missing import missing_attribute as _missing_attribute
+from minitorch._missing import missing_attribute as _missing_attribute
 from minitorch.core.promotion import (
     can_cast as can_cast,
     promote_types as promote_types,

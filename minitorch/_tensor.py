@@ -9,9 +9,9 @@ import builtins
 from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar, Self, TypeVar
 
+from minitorch._missing import MissingMethod
 from minitorch.core import dtypes, memory_formats
 from minitorch.core.devices import DeviceLike
-from minitorch.core.missing import MissingMethod
 from minitorch.core.promotion import Operand
 from minitorch.core.state import settings
 from minitorch.core.tensor_base import TensorBase

@@ -3,8 +3,8 @@
 from typing import TYPE_CHECKING
 
 import minitorch
+from minitorch._missing import missing_attribute as _missing_attribute
 from minitorch.core import backend
-from minitorch.core.missing import missing_attribute as _missing_attribute
 
 __version__ = minitorch.__version__
 hip = None

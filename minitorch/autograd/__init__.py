@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from minitorch._missing import missing_attribute
 from minitorch.autograd import function, functional, graph
 from minitorch.autograd.anomaly_mode import detect_anomaly, set_detect_anomaly
 from minitorch.autograd.function import Function
@@ -10,7 +11,6 @@ from minitorch.autograd.grad_mode import enable_grad, inference_mode, no_grad, s
 from minitorch.autograd.gradients import grad
 from minitorch.autograd.numerical import GradcheckError, gradcheck, gradgradcheck
 from minitorch.autograd.variable import Variable
-from minitorch.core.missing import missing_attribute
 from minitorch.tape.start import backward
 
 __all__ = [

@@ -18,6 +18,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
+from minitorch._missing import explain_attributes
 from minitorch.compiler.capture import Unsupported
 from minitorch.compiler.frontend import (
     RECOMPILE_LIMIT,
@@ -28,7 +29,6 @@ from minitorch.compiler.frontend import (
     compiled_function,
 )
 from minitorch.compiler.tracer import Tracer
-from minitorch.core.missing import explain_attributes
 from minitorch.core.state import state
 from minitorch.nn import Module
 from minitorch.nn.modules import hooks

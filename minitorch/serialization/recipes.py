@@ -13,8 +13,8 @@ from typing import Any
 
 import minitorch
 from minitorch import Tensor
+from minitorch._missing import describe_missing
 from minitorch.core import dtypes
-from minitorch.core.missing import describe_missing
 from minitorch.core.size import as_shape
 from minitorch.core.storage import TypedStorage
 from minitorch.core.strides import Geometry

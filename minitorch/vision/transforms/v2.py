@@ -13,8 +13,8 @@ from PIL import Image
 
 import minitorch
 from minitorch import Tensor
+from minitorch._missing import explain_attributes
 from minitorch.core.backend import Array
-from minitorch.core.missing import explain_attributes
 from minitorch.vision.transforms import augmentations, functional, transforms
 from minitorch.vision.transforms.augmentations import *  # noqa: F403
 from minitorch.vision.transforms.functional import InterpolationMode
