@@ -1,1 +1,13 @@
-"""The tensor ops, a file for each family: PyTorch's ATen. See `minitorch.dispatch` for how one is defined."""
+"""The tensor ops, a file for each family: PyTorch's ATen. See `minitorch.dispatch` for how one is defined.
+
+Start with `pointwise`, `views`, `reductions` and `products`. The rest is more of the same:
+
+    element by element    pointwise, arithmetic, comparison, special
+    the same memory       views, shapes, indexing
+    other arrangements    joining, gathering, placing, combining
+    along dimensions      reductions, extremes, statistics, norms, exponentials, scans
+    order                 sorting, searching, quantiles
+    matrices              products, contraction, solving, factorizations, matrix_functions
+    new tensors           creation, construction, random (from sampling and generator)
+    copies and exits      conversion, memory, copying, interop, printing
+"""

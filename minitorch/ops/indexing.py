@@ -126,8 +126,7 @@ def index_put(
     if values._dtype is not input._dtype:
         raise RuntimeError(
             f"Index put requires the source and destination dtypes match, got {input.dtype} for the "
-            "destination "
-            f"and {values.dtype} for the source; convert it with .to()"
+            f"destination and {values.dtype} for the source; convert it with .to()"
         )
     if values._device is not input._device and values.ndim:
         raise RuntimeError(

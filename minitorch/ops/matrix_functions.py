@@ -8,8 +8,8 @@ from minitorch.dispatch import Out, composite, primitive
 from minitorch.ops import return_types
 from minitorch.ops.conversion import deliver
 from minitorch.ops.factorizations import linalg_svd, matrix_rank, svdvals
-from minitorch.ops.lapack import identity_like, require_matrices
-from minitorch.ops.solving import holds_vectors, in_float32, inv
+from minitorch.ops.lapack import identity_like, in_float32, require_matrices
+from minitorch.ops.solving import holds_vectors, inv
 
 if TYPE_CHECKING:
     from minitorch._tensor import Tensor

@@ -38,16 +38,14 @@ def _product(op: str, a: Tensor, b: Tensor, ndims: tuple[int, int]) -> Array:
     if a._shape[-1] != b._shape[max(b.ndim - 2, 0)] or a._shape[:-2] != b._shape[:-2]:
         first, second = ("x".join(map(str, each._shape)) for each in (a, b))
         raise RuntimeError(
-            f"mat1 and mat2 shapes cannot be multiplied ({first} and {second}): the columns of the "
-            "first must "
-            "match the rows of the second. In a Linear layer, those are the input's last size and "
+            f"mat1 and mat2 shapes cannot be multiplied ({first} and {second}): the columns of the first "
+            "must match the rows of the second. In a Linear layer, those are the input's last size and "
             "in_features."
         )
     if a._dtype is not b._dtype:
         raise RuntimeError(
             f"mat1 and mat2 must have the same dtype, but got {a.dtype.legacy_name} and "
-            f"{b.dtype.legacy_name}; "
-            "convert one with .float() or .to(). Data from NumPy is often Double."
+            f"{b.dtype.legacy_name}; convert one with .float() or .to(). Data from NumPy is often Double."
         )
     if a._dtype is dtypes.bool_:
         raise NotImplementedError(f"{op} is not implemented for 'Bool'; convert with .float()")

@@ -109,9 +109,8 @@ def expand(input: Tensor, shape: Shape) -> Tensor:
     shape = (*shape[:new], *(old if size == -1 else size for size, old in zip(shape[new:], old_shape)))
     if min(shape, default=0) < 0 or any(old not in (1, size) for size, old in zip(shape[new:], old_shape)):
         raise RuntimeError(
-            f"The expanded size of the tensor {list(shape)} must match the existing size "
-            f"{list(old_shape)} at "
-            "every non-singleton dimension: only a dimension of size 1 can be stretched"
+            f"The expanded size of the tensor {list(shape)} must match the existing size {list(old_shape)} "
+            "at every non-singleton dimension: only a dimension of size 1 can be stretched"
         )
     strides = list(layouts.broadcast_strides(old_shape, old_strides, shape))
     for dim in reversed(range(new)):

@@ -133,7 +133,8 @@ class BackwardPass:
     def step(self, node: Node) -> Grads:
         """Run one node and its hooks on the gradients that wait for it. Return one for each edge."""
         self.running = node
-        grads: Grads = self.waiting.pop(node, None) or [None] * len(node._outputs)
+        arrived = self.waiting.pop(node, None)
+        grads: Grads = arrived or [None] * len(node._outputs)
         if node not in self.to_run:  # the end of the road for `grad()`
             self.captured[node] = _run_tensor_hooks(node, grads)
             return ()

@@ -75,7 +75,7 @@ class Derivatives:
         edges: list[Edge] = []
         wanted: tuple[bool, ...] = ()
         for position in self.input_positions:
-            argument = args[position]
+            argument: Tensor | Sequence[Any] | None = args[position]
             if isinstance(argument, TensorBase) and requires_grad(argument):
                 edges.append(gradient_edge(argument))
                 wanted += (True,)
@@ -93,6 +93,7 @@ class Derivatives:
         node._derivatives, node._plan, node._holds_tensors = self, plan, False
         node._saved = saved = {}
         for name, position, keyword, default, fact, is_operand in plan.arguments:
+            value: Tensor | Sequence[Any] | float | None
             value = args[position] if position < len(args) else kwargs.get(keyword, default)
             if fact is not None:
                 saved[name] = _each_tensor(fact, value)
@@ -186,7 +187,7 @@ class FormulaNode(Node):
         derivatives = self._derivatives
         if joint := derivatives.joint:
             return list(joint.apply(grads, values | {"needs": tuple(needs)}))
-        results = []
+        results: list[Tensor | None] = []
         for formula in derivatives.formulas.values():
             results.append(formula.apply(grads, values) if needs[len(results)] else None)
         return results

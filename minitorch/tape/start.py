@@ -29,8 +29,7 @@ def _seed(output: Tensor, given: Tensor | None) -> Tensor:
         if output.numel() != 1:
             raise RuntimeError(
                 "grad can be implicitly created only for scalar outputs, and this has shape "
-                f"{list(output.shape)}; "
-                "reduce it with .sum() or .mean(), or pass a gradient of that shape"
+                f"{list(output.shape)}; reduce it with .sum() or .mean(), or pass a gradient of that shape"
             )
         return output.new_ones(output.shape)
     if not isinstance(given, TensorBase):

@@ -257,3 +257,12 @@ def test_new_data_of_the_same_kind_keeps_a_leafs_node(lib, device):
     before = x.sin()
     x.data = wave(lib, device, 2, 3, phase=2)
     return before.grad_fn.next_functions[0][0] is x.sin().grad_fn.next_functions[0][0]
+
+
+def test_a_node_that_nobody_looked_at_has_its_name():
+    x = minitorch.ones(2, requires_grad=True)
+    assert x.sin().sum().grad_fn.next_functions[0][0]._saved_self is x
+    loss = x.exp().sum()
+    loss.backward()
+    with pytest.raises(RuntimeError, match="that ExpBackward0 saved"):
+        loss.backward()
