@@ -92,8 +92,9 @@ class MissingMethod:
         self.name = name
 
     def __get__(self, instance: object, owner: type) -> Any:
-        if instance is None:
-            return self
+        return self if instance is None else self(instance)
+
+    def __call__(self, instance: object, *args: Any, **kwargs: Any) -> NoReturn:
         raise AttributeError(
-            f"{owner.__name__!r} object has no attribute {self.name!r}: {_REASONS[self.name]}"
+            f"{type(instance).__name__!r} object has no attribute {self.name!r}: {_REASONS[self.name]}"
         )

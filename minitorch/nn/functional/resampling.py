@@ -61,8 +61,8 @@ class ResizedAxis:
             sources: Array = np.float32(counted * step if self.mode == "nearest" else centres)
             return Taps.of(self.size, np.floor(sources).clip(max=last))
         if self.antialias:
-            return self._antialiased(self.precision(centres), max(step, 1))
-        positions = self.precision(counted * step if self.align_corners else centres - 0.5)
+            return self._antialiased(centres.astype(self.precision), max(step, 1))
+        positions = (counted * step if self.align_corners else centres - 0.5).astype(self.precision)
         if self.mode == "bicubic":
             sources = np.floor(positions) + np.arange(-1, 3)
             return Taps.of(self.size, sources.clip(0, last), _cubic(abs(sources - positions), -0.75))
