@@ -131,15 +131,26 @@ def transfer(array: Array, to: device, non_blocking: bool = False) -> Array:
         cuda.raise_failed_checks()
         return on_host
     if source is not CPU:
-        with array.device:
-            array = array if array.flags.c_contiguous else array.copy()
+        return _between_gpus(array, to)
     with cupy().cuda.Device(to.index):
-        if source is not CPU:
-            return array.copy()
         # CuPy sends a snapshot of ordinary memory. Pinned memory the GPU reads for itself, some time later,
         # so the caller must either wait or promise not to write to it.
         wait = not non_blocking and cupy().cuda.pinned_memory.is_memory_pinned(address(np.asarray(array)))
         return cupy().asarray(array, order="C", blocking=wait)
+
+
+def _between_gpus(array: Array, to: device) -> Array:
+    """CuPy queues the copy on the receiver, and each GPU has its own queue. Events keep the two in order."""
+    stream = cupy().cuda.get_current_stream
+    with array.device:
+        array = array if array.flags.c_contiguous else array.copy()
+        written = stream().record()
+        with working_on(to):
+            stream().wait_event(written)
+            copy = array.copy()
+            read = stream().record()
+        stream().wait_event(read)  # before the sender overwrites that memory, or reuses it
+    return copy
 
 
 def matmul(left: Array, right: Array) -> Array:

@@ -50,7 +50,8 @@ def _to_copy(
     if device is not input._device:
         if non_blocking and device is CPU:
             return memory.start_download(input, dtype, strides)
-        return wrap(backend.transfer(input._array, device, non_blocking), dtype, strides)
+        with backend.working_on(device):  # between two GPUs, dispatch has made the source current
+            return wrap(backend.transfer(input._array, device, non_blocking), dtype, strides)
     if dtype is not input._dtype:
         return wrap(input._array, dtype, strides)
     result = allocate(input._shape, strides, dtype, device)

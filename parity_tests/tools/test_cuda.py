@@ -237,10 +237,12 @@ x = minitorch.ones(2, device="cuda:1")
 twin = copy.deepcopy(x)
 twin.storage().fill_(2)
 print((x + twin).tolist(), twin._array.device.id)
+print(minitorch.arange(4, device="cuda:0").view(2, 2).t().to("cuda:1", minitorch.float64).tolist())
 """
 
 
-def test_a_storage_is_copied_and_filled_on_its_own_gpu(gpu):
+def test_copies_and_fills_happen_on_the_tensors_own_gpu(gpu):
     if cuda.device_count() < 2 and "cuda_sim" not in sys.modules:
         pytest.skip("needs two GPUs")
-    assert run_alone(ON_THE_SECOND_GPU, CUDA_SIM_DEVICES="2").strip() == "[3.0, 3.0] 1"
+    printed = run_alone(ON_THE_SECOND_GPU, CUDA_SIM_DEVICES="2").splitlines()
+    assert printed == ["[3.0, 3.0] 1", "[[0.0, 2.0], [1.0, 3.0]]"]
