@@ -115,7 +115,8 @@ def _pickle_errors(restricted: bool) -> Iterator[None]:
     except Exception as error:
         if not restricted:
             raise  # it may come from the user's own classes
-        raise pickle.UnpicklingError(f"The checkpoint is corrupted: its pickle led to {error!r}") from error
+        cause = f"{type(error).__name__}: {str(error)[:200]}"
+        raise pickle.UnpicklingError(f"The checkpoint is corrupted: its pickle led to {cause}") from error
 
 
 class _Reader:

@@ -192,5 +192,5 @@ class RestrictedUnpickler(pickle._Unpickler):
     def load_bytearray8(self) -> None:
         self.stack.append(bytearray(self.read(int.from_bytes(self.read(8), "little"))))
 
-    dispatch = _LOADERS | {opcode[0]: _checked(opcode) for opcode in _CHECKED}
+    dispatch = _LOADERS | {opcode[0]: _checked(opcode) for opcode in _CHECKED}  # type: ignore[assignment]
     dispatch[pickle.BYTEARRAY8[0]] = load_bytearray8
