@@ -37,7 +37,7 @@ _TRACEABLE = (
     *_OPS,
     *_LAYERS,
     *("_settings", "amp.autocast_mode", "autograd.function", "autograd.grad_mode", "compiler", "cuda.amp"),
-    *("cuda.devices", "jit", "linalg", "profiler.recorder", "special", "utils._pytree"),
+    *("autograd.gradients", "cuda.devices", "jit", "linalg", "profiler.recorder", "special", "utils._pytree"),
 )
 _UNTRACEABLE = {
     name: reason
