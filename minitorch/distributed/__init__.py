@@ -8,16 +8,18 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from minitorch._missing import missing_attribute
-from minitorch.distributed import collectives, groups
+from minitorch.distributed import collectives, groups, rooted
 from minitorch.distributed.collectives import *
 from minitorch.distributed.device_mesh import DeviceMesh, init_device_mesh
 from minitorch.distributed.engines import ReduceOp
 from minitorch.distributed.groups import *
+from minitorch.distributed.rooted import *
 from minitorch.distributed.work import DistBackendError, Work
 
 __all__ = ["DeviceMesh", "DistBackendError", "ReduceOp", "Work", "init_device_mesh"]
 __all__ += collectives.__all__
 __all__ += groups.__all__
+__all__ += rooted.__all__
 
 if TYPE_CHECKING:
     from minitorch.distributed import checkpoint as checkpoint

@@ -76,7 +76,8 @@ def fully_shard(
             f"{type(module).__name__}. Apply it to each of the modules inside."
         )
     group = groups.resolve(None if mesh is None else mesh.get_group())
-    places = [place for place in _places(module) if place.parameter not in set(ignored_params or ())]
+    ignored = set(ignored_params or ())
+    places = [place for place in _places(module) if place.parameter not in ignored]
     unsliced = {each.parameter: each.path for each in places if not isinstance(each.parameter, DTensor)}
     models.check_same_on_all_ranks("fully_shard", zip(unsliced.values(), unsliced), group)
     if scalars := [path for parameter, path in unsliced.items() if not parameter.dim()]:
@@ -154,8 +155,17 @@ class FSDPModule:
 
 
 @functools.cache
-def _sharded_class(original: type) -> type:
-    return type(f"FSDP{original.__name__}", (FSDPModule, original), {})
+def _sharded_class(original: type[Module]) -> type:
+    @functools.wraps(original.forward)
+    def forward(self: Any, *args: Any, **kwargs: Any) -> Any:
+        if any(place.owner._parameters[place.name] is place.parameter for place in self._unit.places):
+            raise RuntimeError(
+                "A sharded module holds only slices of its parameters until it is called: "
+                "write model(x), not model.forward(x)."
+            )
+        return original.forward(self, *args, **kwargs)
+
+    return type(f"FSDP{original.__name__}", (FSDPModule, original), {"forward": forward})
 
 
 class _Unit:

@@ -120,6 +120,8 @@ def resolve(given: ProcessGroup | None) -> ProcessGroup:
     """The group that a `group=` argument means."""
     if group.WORLD is None:
         raise ValueError("Default process group has not been initialized; call init_process_group first.")
+    if given is not None and not given.engines:
+        raise ValueError("Invalid process group: it has been destroyed. Make another with new_group.")
     return group.WORLD if given is None else given
 
 

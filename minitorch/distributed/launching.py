@@ -10,9 +10,8 @@ import sysconfig
 
 from minitorch.distributed import job
 
-JOIN_AT_ONCE = (
-    "MINITORCH_JOIN_JOB"  # tells a rank to start MPI first, so that even an early fault ends the job
-)
+# Tells a rank to start MPI first, so that even an early fault ends the job.
+JOIN_AT_ONCE = "MINITORCH_JOIN_JOB"
 
 
 def mpiexec(ranks: int, *python_arguments: str) -> tuple[list[str], dict[str, str]]:

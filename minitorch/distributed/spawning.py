@@ -110,9 +110,8 @@ def run_rank() -> None:
     rank, process = job.join().rank, vars(multiprocessing.current_process())
     try:
         setup, call = pickle.loads((folder / "call").read_bytes())
-        process["_inheriting"] = (
-            True  # how `multiprocessing` notices a script that starts processes on import
-        )
+        # This is how `multiprocessing` notices a script that starts processes on import.
+        process["_inheriting"] = True
         multiprocessing.spawn.prepare(setup)
         del process["_inheriting"]
         fn, args = pickle.loads(call)

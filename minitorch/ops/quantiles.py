@@ -47,6 +47,11 @@ def quantile(
 ) -> Tensor:
     """The value below which a share `q` of the elements lie. Several shares make a new first dimension."""
     require_floating(input, "quantile")
+    if interpolation not in ("linear", "lower", "higher", "midpoint", "nearest"):
+        raise RuntimeError(
+            "quantile() interpolation must be one of linear, lower, higher, midpoint or nearest, "
+            f"but got {interpolation!r}"
+        )
     shares = as_tensor(q, input.dtype, input.device)
     if not input.numel():
         raise RuntimeError("quantile() input tensor must be non-empty")
@@ -64,13 +69,8 @@ def quantile(
     if interpolation in ("linear", "midpoint"):
         weight = ranks - ranks.floor() if interpolation == "linear" else 0.5
         values = at(ranks.floor()).lerp(at(ranks.ceil()), weight)
-    elif interpolation in ("lower", "higher", "nearest"):
-        values = at({"lower": ranks.floor, "higher": ranks.ceil, "nearest": ranks.round}[interpolation]())
     else:
-        raise RuntimeError(
-            "quantile() interpolation must be one of linear, lower, higher, midpoint or nearest, "
-            f"but got {interpolation!r}"
-        )
+        values = at({"lower": ranks.floor, "higher": ranks.ceil, "nearest": ranks.round}[interpolation]())
     return deliver(values.movedim(-1, 0).reshape((*shares.shape, *shape)), out)
 
 

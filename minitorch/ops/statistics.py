@@ -166,7 +166,7 @@ def cov(
     if fweights is not None and fweights.is_floating_point():
         raise RuntimeError("cov(): fweights are counts, so they need an integral dtype; see aweights")
     rows = input if input.ndim == 2 else input.reshape(1, -1)
-    weights = rows.new_ones(rows.shape[1])
+    weights = rows.new_ones(rows.shape[1], dtype=dtypes.int64 if aweights is not None else None)
     for given in (each for each in (fweights, aweights) if each is not None):
         if given.ndim > 1 or given.numel() != len(weights) or (given < 0).any():
             raise RuntimeError(f"cov(): weights must be {len(weights)} numbers, none of them negative")

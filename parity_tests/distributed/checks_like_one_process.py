@@ -371,3 +371,33 @@ def check_sharding_mistakes(rank, size):
         next(model.parameters()).add_(1)
     with raises(RuntimeError, "modified by an inplace operation"):
         output.sum().backward()
+
+
+def check_sync_batch_norm_sees_the_whole_batch(rank, size):
+    torch.manual_seed(0)
+    whole = nn.Sequential(nn.Conv1d(2, 3, 1), nn.BatchNorm1d(3), nn.Tanh(), nn.BatchNorm1d(3, momentum=None))
+    synced = DDP(nn.SyncBatchNorm.convert_sync_batchnorm(copy.deepcopy(whole)))
+    for x, weights in torch.randn(2, 2, BATCH, 2, 4):
+        weights = weights[:, :1]
+        (whole(x) * weights).sum().backward()
+        (synced(x[rank::size]) * weights[rank::size] * size).sum().backward()
+    assert_same([each.grad for each in synced.parameters()], [each.grad for each in whole.parameters()])
+    assert_same(synced.module.state_dict(), whole.state_dict())
+    assert_same([synced.eval()(x)], [whole.eval()(x)])
+
+
+def check_slices_and_destroyed_groups_are_not_used_quietly(rank, size):
+    with raises(RuntimeError, r"write model\(x\)"):
+        fully_shard(nn.Linear(2, 4)).forward(torch.ones(1, 2))
+    dist.destroy_process_group(ended := dist.new_group())
+    with raises(ValueError, "destroyed"):
+        dist.all_reduce(torch.ones(1), group=ended)
+
+
+def check_compiled_blocks_are_saved_under_plain_names(rank, size):
+    model, plain = fully_shard(nn.Sequential(torch.compile(nn.Linear(2, 4)))), nn.Sequential(nn.Linear(2, 4))
+    dist.broadcast_object_list(state := [plain.state_dict()])
+    states.set_model_state_dict(model, state[0], options=WHOLE)
+    assert_same(states.get_model_state_dict(model, options=WHOLE), state[0])
+    saved = states.get_optimizer_state_dict(model, torch.optim.SGD(model.parameters()))
+    assert saved["param_groups"][0]["params"] == list(state[0])

@@ -66,6 +66,15 @@ def check_gathers(rank, size):
     return listed, joined, part
 
 
+def check_gather_and_scatter(rank, size):
+    listed, objects = ([torch.zeros(2, 3) for _ in range(size)], [None] * size) if rank == 1 else (None, None)
+    dist.gather(own(rank, 2, 3).double(), listed, dst=1)
+    dist.gather_object({"rank": rank}, objects, dst=1)
+    part = torch.zeros(2, 3)
+    dist.scatter(part, listed and listed[::-1], src=1, async_op=True).wait()
+    return listed, objects, part, error_of(dist.gather, part, None, rank)
+
+
 def check_async(rank, size):
     """Several at once, too large to be sent in one go, and waited for in another order."""
     tensors = [own(rank + index, 50_000).double() for index in range(3)]

@@ -27,7 +27,7 @@ MAY_REFUSE = """
     Tensor.__deepcopy__ Tensor.__reduce_ex__ Tensor.__getitem__ Tensor.__setitem__ masked_select
     masked_scatter nonzero where unique bincount repeat_interleave tensor_split mul nn.functional.one_hot
     nn.functional.gaussian_nll_loss nn.utils.rnn.pack_padded_sequence nn.utils.rnn.pad_packed_sequence
-    nn.utils.rnn.unpack_sequence nn.utils.rnn.unpad_sequence
+    nn.utils.rnn.unpack_sequence nn.utils.rnn.unpad_sequence histc cov quantile linalg.lstsq
 """.split()
 # Their results are arbitrary, or depend on where in memory an example lies.
 NOT_FUNCTIONS_OF_VALUES = ("empty", "as_strided", "resize", "stride", "storage_offset", "is_contiguous")

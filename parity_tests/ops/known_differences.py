@@ -339,7 +339,7 @@ known(
     lambda m: (first_input(m).values == 0).any(),
 )
 known(
-    "nn.functional.batch_norm nn.BatchNorm[23]d",
+    "nn.functional.batch_norm nn.BatchNorm[23]d nn.SyncBatchNorm",
     "Torch's gradients are wrong for channels-last input whose sides of 1 have unusual strides.",
     ("gradient", "second derivative"),
     lambda m: 1 in (x := first_input(m)).shape and x.ndim > 3 and x.strides[1] == 1,

@@ -40,7 +40,8 @@ class StateDictOptions:
 
 def get_model_state_dict(model: Module, *, options: StateDictOptions | None = None) -> State:
     """The model's parameters and buffers."""
-    return _exported(dict(_unwrapped(model).state_dict()), options or StateDictOptions())
+    state = {_plain(name): value for name, value in _unwrapped(model).state_dict().items()}
+    return _exported(state, options or StateDictOptions())
 
 
 def set_model_state_dict(
@@ -49,6 +50,8 @@ def set_model_state_dict(
     """Load what `get_model_state_dict`, or a plain model's `state_dict`, gave."""
     options, model = options or StateDictOptions(), _unwrapped(model)
     own, saved = model.state_dict(), _received(model_state_dict, options)
+    own_names = {_plain(name): name for name in own}
+    saved = {own_names.get(name, name): value for name, value in saved.items()}
     state = {name: _imported(name, value, own.get(name)) for name, value in saved.items()}
     return model.load_state_dict(state, options.strict)
 
@@ -94,10 +97,15 @@ def _unwrapped(model: Module) -> Module:
     return model
 
 
+def _plain(name: str) -> str:
+    """Without the marks of blocks that were compiled one by one."""
+    return name.replace("_orig_mod.", "")
+
+
 def _named_parameters(model: Module, optimizer: Optimizer) -> list[tuple[str, Tensor]]:
     """In the optimizer's order."""
     names: dict[Tensor, str] = {parameter: name for name, parameter in _unwrapped(model).named_parameters()}
-    return [(names[parameter], parameter) for each in optimizer.param_groups for parameter in each["params"]]
+    return [(_plain(names[each]), each) for group in optimizer.param_groups for each in group["params"]]
 
 
 def _exported(state: State, options: StateDictOptions) -> State:

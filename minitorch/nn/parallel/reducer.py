@@ -51,9 +51,8 @@ class Reducer:
     ) -> None:
         self.names, self.group = names, group
         self.allow_unused = find_unused or static_graph
-        self.overlap = (
-            not static_graph
-        )  # which lets a gradient come in parts, so none is known to be complete
+        # A static graph lets a gradient come in parts, so none is known to be complete until the end.
+        self.overlap = not static_graph
         first = buckets_of(list(names)[::-1], min(capacity, _FIRST_BUCKET))[0]
         taken = set(first)
         self.buckets = [first, *buckets_of([each for each in names if each not in taken][::-1], capacity)]

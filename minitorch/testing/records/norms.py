@@ -148,6 +148,7 @@ RECORDS: list[Record] = [
     Layer("nn.BatchNorm1d", _history_layer(2, 3)),
     Layer("nn.BatchNorm2d", _history_layer(4)),
     Layer("nn.BatchNorm3d", _history_layer(5)),
+    Layer("nn.SyncBatchNorm", _history_layer(2, 3, 4)),
     Layer("nn.InstanceNorm1d", _history_layer(3, 2, unbatched=2)),
     Layer("nn.InstanceNorm2d", _history_layer(4, 3, unbatched=3)),
     Layer("nn.InstanceNorm3d", _history_layer(5, 4, unbatched=4)),
