@@ -9,6 +9,7 @@ import re
 import subprocess
 import sys
 from decimal import Decimal
+from importlib.util import find_spec
 from itertools import zip_longest
 from pathlib import Path
 
@@ -19,6 +20,12 @@ import minitorch
 SCRIPTS = sorted(Path(__file__).with_name("scripts").glob("*.py"))
 NUMBER = re.compile(r"(-?\d+\.?\d*(?:e[-+]?\d+)?)")
 NODE_DETAIL = re.compile(r"(?<=grad_fn=<)\w+|(?<=Backward)\d|NonDynamicallyQuantizable")
+WITH_TORCHVISION = f"""
+import runpy, sys
+sys.path.append({str(Path(__file__).parents[1] / "vision")!r})
+import vision_oracle  # which gets torchvision to load beside a CPU build of torch
+runpy.run_path(sys.argv[1], run_name="__main__")
+"""
 
 
 def same_number(want, got):
@@ -46,7 +53,7 @@ def printed(arguments, folder):
     path = [str(folder), str(Path(minitorch.__file__).parent.parent), os.environ.get("PYTHONPATH")]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, path)), "OMP_NUM_THREADS": "1"}
     done = subprocess.run(
-        [sys.executable, *arguments], cwd=folder, env=environment, capture_output=True, text=True
+        [sys.executable, *arguments], cwd=folder, env=environment, capture_output=True, text=True, timeout=600
     )
     assert done.returncode == 0 and done.stdout, done.stderr
     return done.stdout.splitlines()
@@ -55,9 +62,15 @@ def printed(arguments, folder):
 @pytest.mark.slow
 @pytest.mark.parametrize("script", SCRIPTS, ids=lambda script: script.stem)
 def test_a_script_prints_what_it_prints_with_torch(script, tmp_path):
+    with_vision = "import torchvision" in script.read_text()
+    if with_vision and not find_spec("torchvision"):
+        pytest.skip("torchvision is not installed")
+    if "torch.distributed" in script.read_text() and not find_spec("mpi4py"):
+        pytest.skip("needs the extra `distributed`")
     (tmp_path / "ours").mkdir()
     (tmp_path / "ours" / "torch.py").write_text("raise ImportError('real torch is hidden in this run')")
     actual = printed(["-m", "minitorch", script], tmp_path / "ours")
-    expected = printed([script], tmp_path / "theirs")
+    start = ["-c", WITH_TORCHVISION] if with_vision else []
+    expected = printed([*start, script], tmp_path / "theirs")
     for want, got in zip_longest(expected, actual, fillvalue="<no line>"):
         assert same_line(want, got), f"torch:     {want}\nminitorch: {got}"

@@ -80,7 +80,7 @@ for epoch in range(4):
         loss.backward()
         opt.step()
         losses.append(loss.detach())
-    print("epoch %d loss %.3f" % (epoch, torch.stack(losses).mean()))  # noqa: UP031
+    print("epoch %d loss %.3f" % (epoch, torch.stack(losses).mean()))
 
 bn = net.block1.bn1
 print("running mean", [round(v, 3) for v in bn.running_mean.tolist()], bn.num_batches_tracked)
@@ -110,7 +110,7 @@ for step in range(11):
     loss.backward()
     opt.step()
     if step % 5 == 0:
-        print("head step %2d loss %.3f" % (step, loss.item()))  # noqa: UP031
+        print("head step %2d loss %.3f" % (step, loss.item()))
 print(
     "backbone untouched:", torch.equal(tuned.stem.weight, net.stem.weight), "| features:", tuned[:-1](x).shape
 )
