@@ -91,6 +91,7 @@ def parse_arguments():
     parser.add_argument("--device", default="cpu", help="cpu (the default) or cuda")
     parser.add_argument("--epochs", type=int, default=20, help="passes over the data (default: 20)")
     parser.add_argument("--seed", type=int, default=0, help="of the split, weights and batches (default: 0)")
+    parser.add_argument("--quick", dest="epochs", action="store_const", const=3, help="train for 3 epochs")
     parser.add_argument(
         "--plot", type=Path, metavar="FILE", help="save a picture of the loss and the mistakes"
     )

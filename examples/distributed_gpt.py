@@ -152,4 +152,7 @@ if __name__ == "__main__":
     if os.environ.keys() & {"RANK", "PMI_RANK", "PMIX_RANK"}:  # a launcher has started this process
         run_rank(None, args)
     else:
+        if args.batch_size % args.ranks:  # checked here too, so that a mistake gets one line and no traceback
+            sys.exit(f"--batch-size must be a multiple of the number of ranks, {args.ranks}")
+        char_gpt.load_corpus_or_exit(args.text, args.context, args.encoding)
         torch.multiprocessing.spawn(run_rank, (args,), args.ranks)
