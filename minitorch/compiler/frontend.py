@@ -160,7 +160,7 @@ class OptimizedModule(Module):
         return getattr(self._orig_mod, name)
 
     def __len__(self) -> int:
-        return len(self._orig_mod)  # type: ignore[arg-type]  # as for the module itself, it may raise
+        return len(self._orig_mod)  # as for the module itself, it may raise
 
     def __bool__(self) -> bool:
         return bool(self._orig_mod)

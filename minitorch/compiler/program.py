@@ -9,7 +9,6 @@ from __future__ import annotations
 import textwrap
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
-from contextlib import nullcontext
 from typing import Any, TypeAlias
 
 from minitorch import Tensor
@@ -18,7 +17,6 @@ from minitorch.compiler.codegen import KERNEL_NAME, write_kernel
 from minitorch.compiler.fusion import Group, common_loop, fuse
 from minitorch.compiler.graph import Buffer, Graph, Node, Printer, Value, mapped
 from minitorch.core import backend
-from minitorch.core.devices import CPU
 from minitorch.core.storage import UntypedStorage
 from minitorch.core.tensor_base import VersionCounter, new_tensor
 from minitorch.dispatch import run
@@ -40,7 +38,7 @@ def tensor_of(memory: Memory, value: Value, counter: VersionCounter | None = Non
 def _new_storage(buffer: Buffer, zeroed: bool) -> UntypedStorage:
     cells = backend.empty((buffer.size,), buffer.dtype.numpy, buffer.device)
     if zeroed:
-        with nullcontext() if buffer.device is CPU else cells.device:  # CuPy fills in the current GPU's queue
+        with backend.working_on(buffer.device):
             cells.fill(0)
     return UntypedStorage._holding(cells, buffer.device)
 

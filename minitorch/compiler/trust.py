@@ -27,12 +27,8 @@ _IMPURE_NAMES = frozenset(
 
 # The parts of minitorch whose only effects are the ops that they run, but for the functions named below.
 _OPS = ("_missing", "_tensor", "core", "dispatch", "ops", "runtime", "tape")
-_LAYERS = (
-    "distributions",
-    "nn",
-    "vision.models",
-    "vision.transforms",
-)  # these also read attributes of the user's objects
+# These also read attributes of the user's objects.
+_LAYERS = ("distributions", "nn", "vision.models", "vision.transforms")
 _TRACEABLE = (
     *_OPS,
     *_LAYERS,
