@@ -85,7 +85,7 @@ def test_no_module_makes_a_type_checker_accept_every_name():
 
 def names_imported_on_first_use():
     parts = {part.name for part in iter_modules([PACKAGE]) if not part.name.startswith("_")}
-    only_imported = {"core", "dispatch", "exercises", "ops", "runner", "tape", "torch_version"}
+    only_imported = {"core", "dispatch", "exercises", "ops", "runner", "runtime", "tape", "torch_version"}
     return {
         minitorch: {*minitorch._LAZY_NAMES, *parts - only_imported},
         minitorch.autograd: {"profiler"},

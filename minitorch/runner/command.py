@@ -67,7 +67,9 @@ def _refuse(message: str) -> NoReturn:
 def _run(kind: str, program: str) -> None:
     # The program gets a `__main__` of its own for good: pickle and multiprocessing seek its classes there.
     module = sys.modules["__main__"] = ModuleType("__main__")
-    vars(module).update(__builtins__=builtins, __annotations__={})
+    vars(module).update(__builtins__=builtins)
+    if sys.version_info < (3, 14):  # since then, annotations are made when they are asked for
+        module.__annotations__ = {}
     path = os.path.join(os.getcwd(), program)
     if kind == "-m":
         # An alias has no source of its own to run, so `-m torch.distributed.run` needs our name.

@@ -81,12 +81,18 @@ class Archive:
         start = file.tell()
         file.seek(0, io.SEEK_END)
         self.size = size = file.tell()
+        misplaced = "its directory does not point at its start, as when one file is saved into twice"
         with _zip_errors():
-            self._zip = zipfile.ZipFile(file)
+            try:
+                self._zip = zipfile.ZipFile(file)
+            except zipfile.BadZipFile as error:
+                if "Corrupt zip64 end" not in str(error):  # how a newer zipfile sees two saves of one size
+                    raise
+                raise zipfile.BadZipFile(misplaced) from error
         records = self._zip.infolist()
         _check_sizes(records, size)
         if min((record.header_offset for record in records), default=start) != start:
-            raise damaged("its directory does not point at its start, as when one file is saved into twice")
+            raise damaged(misplaced)
         if not any(record.CRC for record in records):  # torch can be told to write zeros for checksums
             for record in records:
                 record.CRC = None  # type: ignore[assignment]

@@ -74,6 +74,7 @@ def test_a_step_leaves_nothing_for_the_garbage_collector(name):
 def test_backward_through_a_loop_over_rows_takes_linear_memory():
     def peak(scale):
         step = WORKLOADS["rows"](minitorch, "cpu", scale)
+        step()  # what is loaded or cached once is not part of the growth
         tracemalloc.start()
         try:
             step()

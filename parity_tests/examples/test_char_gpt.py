@@ -1,5 +1,6 @@
 """examples/char_gpt.py: it trains as it would in torch, holds text out honestly, and reads real files."""
 
+import io
 import math
 import random
 import re
@@ -233,7 +234,8 @@ def test_even_one_long_line_is_never_in_memory_whole(tmp_path):
     finally:
         tracemalloc.stop()
     assert len(corpus.training.ids) + len(corpus.validation.dataset.ids) == len(text)
-    assert peak < len(text) / 2
+    buffers = 3 * io.DEFAULT_BUFFER_SIZE  # of the three open files: 128 KiB each since Python 3.14
+    assert peak - buffers < len(text) / 2
 
 
 @pytest.mark.parametrize(

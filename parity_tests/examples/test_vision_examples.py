@@ -3,6 +3,7 @@
 The default tests make their own pictures and weights. The slow ones use Fashion-MNIST and timm's ResNet-18.
 """
 
+import multiprocessing
 import os
 import re
 import signal
@@ -83,6 +84,8 @@ def train_classifier(example, arguments, dropout=True):
 
 
 def test_the_classifiers_losses_agree_with_torch(device, oracle_device, quick, float64):
+    if multiprocessing.get_start_method() != "fork":  # only then does a worker inherit the default dtype
+        quick = [*quick, "--workers", "0"]
     # A GPU's random stream is not torch's, so there the dropout masks would differ.
     ours, theirs = (
         train_classifier(load_example("fashion_mnist", lib), [*quick, "--device", where], device == "cpu")
