@@ -50,7 +50,7 @@ def get_total_norm(
     error_if_nonfinite: bool = False,
     foreach: bool | None = None,
 ) -> Tensor:
-    """The norm of the tensors, as if they were joined into one vector. A slice stands for its whole tensor."""
+    """The norm of the tensors, as if joined into one vector. A slice stands for its whole tensor."""
     order, listed = float(norm_type), _as_list(tensors)
     slices = [tensor for tensor in listed if isinstance(tensor, DTensor)]
     norms = [minitorch.linalg.vector_norm(each, order) for each in listed if not isinstance(each, DTensor)]
