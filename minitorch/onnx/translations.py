@@ -70,6 +70,18 @@ def _trunc(x: Term) -> Term:
     return x.op("Ceil").where(x < 0, x.op("Floor")) if x.dtype.is_floating_point else x
 
 
+def _log1p(x: Term) -> Term:
+    """Near 0, `1 + x` rounds most of x away. Scaling by x over what is left of it makes up for that."""
+    log, left = (x + 1).op("Log"), (x + 1) - 1
+    return x.where(left.op("Equal", 0), log * (x / left)).where(x.op("Abs") < 0.5, log)
+
+
+def _expm1(x: Term) -> Term:
+    """As in `_log1p`: the logarithm tells how much of x has survived in its exponential."""
+    exp = x.op("Exp")
+    return x.where(exp.op("Equal", 1), (exp - 1) * (x / exp.op("Log"))).where(x.op("Abs") < 0.5, exp - 1)
+
+
 def _softplus(x: Term, beta: float = 1, threshold: float = 20) -> Term:
     return x.where(x * beta > threshold, (x * beta).op("Softplus") / beta)
 
@@ -106,11 +118,11 @@ ARITHMETIC: Table = {
     "rsqrt": lambda x: x.op("Sqrt").op("Reciprocal"),
     "log2": lambda x: x.op("Log") / math.log(2),
     "log10": lambda x: x.op("Log") / math.log(10),
-    "log1p": lambda x: (x + 1).op("Log"),
-    "expm1": lambda x: x.op("Exp") - 1,
+    "log1p": _log1p,
+    "expm1": _expm1,
     "round": _round,
     "trunc": _trunc,
-    "elu": lambda x, alpha, scale, rate: x.where(x > 0, ((x * rate).op("Exp") - 1) * alpha) * scale,
+    "elu": lambda x, alpha, scale, rate: x.where(x > 0, _expm1(x * rate) * alpha) * scale,
     "hardsigmoid": _hardsigmoid,
     "hardswish": lambda x: x * _hardsigmoid(x),
     "hardtanh": _clamp,

@@ -58,6 +58,14 @@ def test_other_opsets(opset):
             assert_agrees(converted(model, batch(2), opset_version=opset), model, batch(2))
 
 
+@pytest.mark.parametrize("function", [mt.log1p, mt.expm1, F.elu])
+def test_tiny_values_keep_their_digits(function):
+    sizes = mt.tensor([0, 1e-30, 1e-10, 6e-8, 1e-7, 1e-5, 1e-2, 0.49, 0.51, 1, 50, float("inf")])
+    x = mt.cat([sizes, -sizes])
+    (got,) = (runtime := converted(Lambda(function), x)).run(None, {runtime.get_inputs()[0].name: x.numpy()})
+    np.testing.assert_allclose(got, function(x).numpy(), rtol=1e-6)
+
+
 def example(file, name):
     return runpy.run_path(str(EXAMPLES / file))[name]
 
