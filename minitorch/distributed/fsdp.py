@@ -14,7 +14,7 @@ from __future__ import annotations
 
 import functools
 import weakref
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple, NoReturn, TypeVar
 
@@ -33,7 +33,7 @@ from minitorch.tape.engine import BackwardPass
 from minitorch.tape.node import Node
 from minitorch.tape.saved import SavedTensor
 
-__all__ = ["FSDPModule", "fully_shard"]
+__all__ = ["FSDPModule", "fully_shard", "register_fsdp_forward_method"]
 
 Modules = TypeVar("Modules", bound=Module | list[Module])
 
@@ -90,9 +90,29 @@ def fully_shard(
             owner._buffers.update(
                 {name: each.to(device_type) for name, each in owner.named_buffers("", False)}
             )
+    for owner in {place.owner for place in places}:
+        owner.register_forward_pre_hook(_refuse_slices)
     vars(module)["_unit"] = _Unit(places, reshard_after_forward is not False)
     object.__setattr__(module, "__class__", _sharded_class(type(module)))  # type: ignore[arg-type]
     return module
+
+
+def register_fsdp_forward_method(module: Module, method_name: str) -> None:
+    """Gather a sharded module's parameters around another method than `forward`, such as `generate`."""
+    if isinstance(module, FSDPModule):
+        if not hasattr(module, method_name):
+            raise ValueError(f"{type(module).__name__} does not have a method {method_name}")
+        vars(module)[method_name] = functools.partial(module._run_gathered, getattr(module, method_name))
+
+
+def _refuse_slices(owner: Module, args: object) -> None:
+    """Many layers would accept a slice of their weights, and quietly compute something else."""
+    if any(isinstance(each, DTensor) for each in owner._parameters.values()):
+        raise RuntimeError(
+            f"This {type(owner).__name__} holds only slices of its parameters, as the sharded module around "
+            "it is not running: write model(x), not model.forward(x) or model.layer(x). For a method such as "
+            'generate, first call register_fsdp_forward_method(model, "generate").'
+        )
 
 
 class _Place(NamedTuple):
@@ -136,9 +156,12 @@ class FSDPModule:
     _unit: _Unit
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self._run_gathered(super().__call__, *args, **kwargs)  # type: ignore[misc]
+
+    def _run_gathered(self, method: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         call = _Call(self._unit)
         with call.forward():
-            output = super().__call__(*args, **kwargs)  # type: ignore[misc]
+            output = method(*args, **kwargs)
         models.when_backward_reaches(output, call.begin_backward)
         if not any(each.requires_grad for each in self._unit.slices):  # no reduce-scatter will mark the end
             models.when_backward_reaches((args, kwargs), call.end_backward)

@@ -12,6 +12,7 @@ from typing import Any
 
 import minitorch
 from minitorch import Tensor
+from minitorch.distributed.tensor import DTensor
 from minitorch.optim._line_search import Trial, strong_wolfe
 from minitorch.optim._per_parameter import check_settings
 from minitorch.optim.optimizer import Optimizer, ParamsT
@@ -61,6 +62,11 @@ class LBFGS(Optimizer):
         super().__init__(params, defaults)
         if len(self.param_groups) != 1:
             raise ValueError("LBFGS treats all parameters as one vector, so it takes no parameter groups")
+        if any(isinstance(each, DTensor) for each in self.param_groups[0]["params"]):
+            raise NotImplementedError(
+                "LBFGS needs whole parameters, and fully_shard leaves each rank a slice. "
+                "Use DistributedDataParallel, or another optimizer."
+            )
 
     def step(self, closure: Callable[[], Any]) -> Any:  # type: ignore[override]
         """`closure` must zero the gradients, run backward and return the loss. Returns the first loss."""

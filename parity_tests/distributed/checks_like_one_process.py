@@ -389,9 +389,31 @@ def check_sync_batch_norm_sees_the_whole_batch(rank, size):
 def check_slices_and_destroyed_groups_are_not_used_quietly(rank, size):
     with raises(RuntimeError, r"write model\(x\)"):
         fully_shard(nn.Linear(2, 4)).forward(torch.ones(1, 2))
+    with raises(RuntimeError, "Linear holds only slices"):
+        fully_shard(nn.Sequential(nn.Linear(2, 4)))[0](torch.ones(1, 2))
+    with raises(NotImplementedError, "LBFGS needs whole parameters"):
+        torch.optim.LBFGS(fully_shard(nn.Linear(2, 4)).parameters())
     dist.destroy_process_group(ended := dist.new_group())
     with raises(ValueError, "destroyed"):
         dist.all_reduce(torch.ones(1), group=ended)
+
+
+class Generator(nn.Sequential):
+    def generate(self, x):
+        return self(self[0](x))  # a layer by itself, and then the whole model
+
+
+def check_a_registered_method_sees_whole_parameters(rank, size):
+    torch.manual_seed(0)
+    plain, x = Generator(nn.Linear(5, 5), nn.Tanh(), nn.Linear(5, 2)), torch.randn(3, 5)
+    model = fully_shard(copy.deepcopy(plain))
+    with raises(RuntimeError, "register_fsdp_forward_method"):
+        model.generate(x)
+    for each in plain, model:
+        dist.fsdp.register_fsdp_forward_method(each, "generate")
+        each.generate(x).square().sum().backward()
+    assert_same([model.generate(x)], [plain.generate(x)])
+    assert_same([p.grad.full_tensor() for p in model.parameters()], [p.grad for p in plain.parameters()])
 
 
 def check_compiled_blocks_are_saved_under_plain_names(rank, size):
