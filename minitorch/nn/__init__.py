@@ -9,7 +9,6 @@ from minitorch.nn import functional as functional
 from minitorch.nn import init as init
 from minitorch.nn.modules import *
 from minitorch.nn.parallel import DataParallel as DataParallel
-from minitorch.nn.parallel.sync_batch_norm import SyncBatchNorm as SyncBatchNorm
 from minitorch.nn.parameter import *
 
 if TYPE_CHECKING:

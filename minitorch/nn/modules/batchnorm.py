@@ -10,12 +10,15 @@ from typing import Any
 
 import minitorch
 from minitorch import Tensor
+from minitorch.autograd.function import Function
+from minitorch.distributed import collectives, groups
 from minitorch.nn import functional as F
 from minitorch.nn.functional.checks import require_tensors
+from minitorch.nn.modules.module import Module
 from minitorch.nn.modules.normalization import _Affine
 from minitorch.nn.parameter import Device, DType
 
-__all__ = ["BatchNorm1d", "BatchNorm2d", "BatchNorm3d"]
+__all__ = ["BatchNorm1d", "BatchNorm2d", "BatchNorm3d", "SyncBatchNorm"]
 
 
 class _NormBase(_Affine):
@@ -120,3 +123,80 @@ class BatchNorm3d(_BatchNorm):
     """Batch norm of an (N, C, D, H, W) input."""
 
     _ranks = (5,)
+
+
+class _SumOverRanks(Function):
+    """Each rank's part reaches every rank's loss, so the derivative of an all-reduce is an all-reduce."""
+
+    @staticmethod
+    def forward(ctx: Any, own: Tensor, group: collectives.Group) -> Tensor:
+        ctx.group, total = group, own.clone()
+        collectives.all_reduce(total, group=group)
+        return total
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
+        return _SumOverRanks.apply(grad, ctx.group), None
+
+
+class SyncBatchNorm(_BatchNorm):
+    """Batch norm over the batches of all ranks together, for when each is too small to normalise alone.
+
+    The statistics are sums, so all-reduces give them. Alone, or after `eval()`, it is plain batch norm.
+    """
+
+    _ranks = (2, 3, 4, 5)
+
+    def __init__(
+        self,
+        num_features: int,
+        eps: float = 1e-5,
+        momentum: float | None = 0.1,
+        affine: bool = True,
+        track_running_stats: bool = True,
+        process_group: collectives.Group = None,
+        device: Device = None,
+        dtype: DType = None,
+        *,
+        bias: bool = True,
+    ) -> None:
+        super().__init__(num_features, eps, momentum, affine, track_running_stats, device, dtype, bias=bias)
+        self.process_group = process_group
+
+    def forward(self, input: Tensor) -> Tensor:
+        group = self.process_group
+        if not (self.training and groups.is_initialized() and groups.get_world_size(group) > 1):
+            return super().forward(input)
+        self._check_input_dim(input)
+        channels_last = input.to(minitorch.promote_types(input.dtype, minitorch.float32)).movedim(1, -1)
+        rows = channels_last.flatten(0, -2)
+        sums = _SumOverRanks.apply(minitorch.cat([rows.sum(0), rows.new_tensor([len(rows)])]), group)
+        count = sums[-1].detach()
+        mean = sums[:-1] / count
+        var = _SumOverRanks.apply((rows - mean).square().sum(0), group) / count
+        self._track(mean.detach(), var.detach() * count / (count - 1))
+        output: Tensor = (channels_last - mean) * (var + self.eps).rsqrt()
+        output = output if self.weight is None else output * self.weight
+        output = output if self.bias is None else output + self.bias
+        return output.movedim(-1, 1).to(input.dtype).contiguous()
+
+    def _track(self, mean: Tensor, var: Tensor) -> None:
+        if self.track_running_stats and (batches := self.num_batches_tracked) is not None:
+            batches.add_(1)
+            momentum = 1 / int(batches) if self.momentum is None else self.momentum
+            for running, value in (self.running_mean, mean), (self.running_var, var):
+                if running is not None:
+                    running.lerp_(value.to(running.dtype), momentum)
+
+    @classmethod
+    def convert_sync_batchnorm(cls, module: Module, process_group: collectives.Group = None) -> Module:
+        """The model with each batch norm replaced by one of these, which takes over its tensors."""
+        if not isinstance(module, _BatchNorm):
+            for name, child in module.named_children():
+                module.add_module(name, cls.convert_sync_batchnorm(child, process_group))
+            return module
+        settings = module.eps, module.momentum, module.affine, module.track_running_stats
+        synced = cls(module.num_features, *settings, process_group).train(module.training)
+        synced._parameters.update(module._parameters)
+        synced._buffers.update(module._buffers)
+        return synced
