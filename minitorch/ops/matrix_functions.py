@@ -45,7 +45,6 @@ def _pinv(A: Tensor, rank: Tensor, hermitian: bool = False) -> Tensor:
     return (vh.mT * s.reciprocal().masked_fill(dropped, 0).unsqueeze(-2)) @ u.mT
 
 
-@in_float32
 @composite
 def pinv(
     input: Tensor,
@@ -62,6 +61,7 @@ def pinv(
     return deliver(_pinv(input, rank, hermitian), out)
 
 
+@in_float32
 def pinverse(input: Tensor, rcond: float = 1e-15) -> Tensor:
     """The older name of `linalg.pinv`."""
     return pinv(input, rcond)

@@ -9,6 +9,7 @@ from minitorch.core.destination import refuse_overlap
 from minitorch.core.size import wrap_dim
 from minitorch.dispatch import Out, composite
 from minitorch.ops import return_types
+from minitorch.ops.autocasting import autocasts
 from minitorch.ops.construction import as_tensor
 from minitorch.ops.conversion import deliver
 from minitorch.ops.return_types import Outs, named
@@ -35,6 +36,7 @@ def kthvalue(
     return named(return_types.kthvalue, last if keepdim else [each.squeeze(dim) for each in last], out)
 
 
+@autocasts(cpu="float32")
 @composite
 def quantile(
     input: Tensor,

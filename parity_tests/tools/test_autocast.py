@@ -24,6 +24,7 @@ def is_listed_difference(record, seed):
         or (name in ("max_pool3d", "MaxPool3d") and (constructor or call).kwargs.get("return_indices"))
         or (name in ("mse_loss", "l1_loss") and call.kwargs.get("weight") is not None)
         or (name == "einsum" and any(each.dtype == "bool" for each in call.tensors()))
+        or (name == "LSTM" and len(call.tensors()) > 1 and not torch.ops.mkldnn._is_mkldnn_bf16_supported())
     )
 
 
@@ -55,6 +56,13 @@ def test_every_record_has_torchs_dtypes(device, oracle_device, seeds):
     agreed, found = mismatches(device, RECORDS, seeds)
     assert found == []
     assert agreed > len(RECORDS) * len(seeds)
+
+
+def test_an_lstm_lowers_a_float32_state_on_any_processor():
+    x, state = minitorch.ones(2, 1, 3, dtype=minitorch.bfloat16), minitorch.zeros(2, 1, 1, 4).unbind()
+    with minitorch.autocast("cpu"):
+        output, (h, c) = minitorch.nn.LSTM(3, 4)(x, state)
+    assert output.dtype is h.dtype is c.dtype is minitorch.bfloat16
 
 
 def labels(x):

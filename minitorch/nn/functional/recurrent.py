@@ -84,9 +84,9 @@ def recurrent_layer(
 ) -> tuple[Tensor, State]:
     """Run one layer over packed rows. Return its h for each row, and each sequence's last state."""
     weight_ih, weight_hh, bias_ih, bias_hh, projection = weights
-    is_basic_lstm = mode == "LSTM" and projection is None
+    is_basic_lstm = mode == "LSTM" and projection is None and input.numel() > 0
     state = _autocast(state, on_cpu=is_basic_lstm)
-    if settings.plain_kernels or not is_basic_lstm or input.numel() == 0:
+    if settings.plain_kernels or not is_basic_lstm:
         from_input = linear(input, weight_ih, bias_ih)
         output, *last = plain_layer(
             mode, from_input, state, weight_hh, batch_sizes, reverse, bias_hh, projection

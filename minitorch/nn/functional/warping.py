@@ -31,8 +31,9 @@ def affine_grid(theta: Tensor, size: Sequence[int], align_corners: bool | None =
         minitorch.linspace(-end, end, side, dtype=theta.dtype, device=theta.device)
         for end, side in zip(ends, size[2:])
     ]
-    points = minitorch.stack(minitorch.meshgrid(*axes, indexing="ij")[::-1], -1).view(-1, dims)
-    return (points @ theta[..., :dims].mT + theta[:, None, :, dims]).view(size[0], *size[2:], dims)
+    coordinates = minitorch.meshgrid(*axes, indexing="ij")[::-1]
+    points = minitorch.stack([*coordinates, theta.new_ones(size[2:])], -1)  # the 1 picks up the shift
+    return (points.view(-1, dims + 1) @ theta.mT).view(size[0], *size[2:], dims)
 
 
 def _cubic(distance: Tensor) -> Tensor:
