@@ -225,11 +225,13 @@ class CudaKernelWriter(KernelWriter):
         return (self.size // self.width if self.has_rows else math.ceil(self.size / threads),), (threads,)
 
     def write_counters(self, turn: str, rows: bool) -> None:
+        """Take the number of a turn apart into the counters that nested loops would have."""
+        first, last = (self.width, self.size) if rows else (1, self.width)
         for level, (step, end) in enumerate(self.levels):
-            if (step >= self.width) == rows:
-                self.write(
-                    f"long long i{level} = {turn} / {step // self.width if rows else step} % {end // step};"
-                )
+            if first <= step < last:
+                divide = f" / {step // first}" if step > first else ""
+                wrap_around = f" % {end // step}" if end < last else ""
+                self.write(f"long long i{level} = {turn}{divide}{wrap_around};")
 
     @contextmanager
     def each_row(self) -> Iterator[None]:
