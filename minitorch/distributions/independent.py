@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Self
+from typing import Any, Self
 
 from minitorch import Tensor
 from minitorch.distributions import constraints
@@ -13,6 +13,10 @@ from minitorch.distributions.kl import kl_divergence, register_kl
 from minitorch.distributions.utils import _sum_rightmost
 
 __all__ = ["Independent"]
+
+
+def _same_as_the_base(name: str) -> Any:
+    return property(lambda self: getattr(self.base_dist, name), doc=f"The base distribution's `{name}`.")
 
 
 class Independent(Distribution):
@@ -44,17 +48,10 @@ class Independent(Distribution):
         support = self.base_dist.support
         return support and constraints.independent(support, self.reinterpreted_batch_ndims)
 
-    @property
-    def mean(self) -> Tensor:
-        return self.base_dist.mean
-
-    @property
-    def mode(self) -> Tensor:
-        return self.base_dist.mode
-
-    @property
-    def variance(self) -> Tensor:
-        return self.base_dist.variance
+    # Outcomes are laid out as before, so whatever has their shape is the base's own.
+    mean = _same_as_the_base("mean")
+    mode = _same_as_the_base("mode")
+    variance = _same_as_the_base("variance")
 
     def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
         return self.base_dist.sample(sample_shape)
@@ -62,11 +59,15 @@ class Independent(Distribution):
     def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
         return self.base_dist.rsample(sample_shape)
 
+    def _joint(self, of_each_part: Tensor) -> Tensor:
+        """The probabilities of independent parts multiply, so whatever is made of their logarithms adds."""
+        return _sum_rightmost(of_each_part, self.reinterpreted_batch_ndims)
+
     def log_prob(self, value: Tensor) -> Tensor:
-        return _sum_rightmost(self.base_dist.log_prob(value), self.reinterpreted_batch_ndims)
+        return self._joint(self.base_dist.log_prob(value))
 
     def entropy(self) -> Tensor:
-        return _sum_rightmost(self.base_dist.entropy(), self.reinterpreted_batch_ndims)
+        return self._joint(self.base_dist.entropy())
 
     def expand(self, batch_shape: Sequence[int]) -> Self:
         expanded = super().expand(batch_shape)
@@ -84,4 +85,4 @@ def _independent_kl(p: Independent, q: Independent) -> Tensor:
         raise NotImplementedError(
             f"the KL-divergence needs the same reinterpreted_batch_ndims in {p} and {q}"
         )
-    return _sum_rightmost(kl_divergence(p.base_dist, q.base_dist), p.reinterpreted_batch_ndims)
+    return p._joint(kl_divergence(p.base_dist, q.base_dist))
