@@ -6,7 +6,6 @@ The default tests make their own pictures and weights. The slow ones use Fashion
 import multiprocessing
 import os
 import re
-import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -139,21 +138,35 @@ def test_the_classifier_saves_its_model_and_picture(quick, tmp_path, capsys):
     assert (tmp_path / "fashion_mnist.png").read_bytes().startswith(b"\x89PNG")
 
 
+# The signal comes from within, so that it always arrives in the middle of the second epoch.
+WITH_CTRL_C = f"""
+import itertools, os, signal, sys
+sys.path.append({str(EXAMPLES)!r})
+import fashion_mnist
+
+def cross_entropy(*arguments, real=fashion_mnist.F.cross_entropy, steps=itertools.count()):
+    if next(steps) == 70:  # an epoch has 58
+        os.killpg(0, signal.SIGINT)  # as a terminal does: to the worker too
+    return real(*arguments)
+
+signal.signal(signal.SIGINT, signal.default_int_handler)  # even in a background job
+fashion_mnist.F.cross_entropy = cross_entropy
+fashion_mnist.main()
+"""
+
+
 @pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="Ctrl-C is sent to a process group")
 def test_a_real_ctrl_c_takes_one_line(tmp_path):
     if not Path("/usr/share/datasets/fashion-mnist").is_dir():
         pytest.skip("needs Fashion-MNIST: apt install dataset-fashion-mnist")
-    command = [sys.executable, EXAMPLES / "fashion_mnist.py", "--quick", "--limit", "2000", "--epochs", "3"]
-    command += ["--data", tmp_path, "--out", tmp_path]
-    options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "encoding": "utf-8", "errors": "replace"}
-    listen = {"process_group": 0, "preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
-    with subprocess.Popen(command, **options, **listen) as run:
-        assert any(line.startswith("Epoch 1/3") for line in run.stdout)
-        os.killpg(run.pid, signal.SIGINT)  # as a terminal does: to the worker too
-        errors = run.communicate()[1]
-    assert "add --resume to go on" in errors and "Traceback" not in errors
-    resumed = subprocess.run([*command, "--resume"], **options, check=True)
+    flags = ["--quick", "--limit", "2000", "--epochs", "3", "--data", tmp_path, "--out", tmp_path]
+    options = {"capture_output": True, "encoding": "utf-8", "errors": "replace", "start_new_session": True}
+    stopped = subprocess.run([sys.executable, "-c", WITH_CTRL_C, *flags], **options)
+    assert "Epoch 1/3" in stopped.stdout and "Epoch 2/3" not in stopped.stdout
+    assert "add --resume to go on" in stopped.stderr and "Traceback" not in stopped.stderr
+    resumed = subprocess.run([sys.executable, EXAMPLES / "fashion_mnist.py", *flags, "--resume"], **options)
+    assert resumed.returncode == 0, resumed.stderr
     assert "Epoch 1/3" not in resumed.stdout and percentage(resumed.stdout) > 70
 
 
