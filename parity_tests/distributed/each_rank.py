@@ -44,3 +44,5 @@ for module in modules:
                 print(outcomes[name]["error"], file=sys.stderr)
 Path(f"{rank}.pickle").write_bytes(pickle.dumps(outcomes))
 dist.destroy_process_group()
+if torch.__name__ == "torch":  # a gloo thread that frees a tensor while Python shuts down aborts the rank
+    os._exit(0)

@@ -16,6 +16,7 @@ from pathlib import Path
 import pytest
 
 import minitorch
+from parity_tests.distributed.launching_ranks import environment
 
 SCRIPTS = sorted(Path(__file__).with_name("scripts").glob("*.py"))
 NUMBER = re.compile(r"(-?\d+\.?\d*(?:e[-+]?\d+)?)")
@@ -51,9 +52,9 @@ def printed(arguments, folder):
     """The lines that Python prints when run in `folder`, which comes first on its path."""
     folder.mkdir(exist_ok=True)
     path = [str(folder), str(Path(minitorch.__file__).parent.parent), os.environ.get("PYTHONPATH")]
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, path)), "OMP_NUM_THREADS": "1"}
+    variables = environment(PYTHONPATH=os.pathsep.join(filter(None, path)))
     done = subprocess.run(
-        [sys.executable, *arguments], cwd=folder, env=environment, capture_output=True, text=True, timeout=600
+        [sys.executable, *arguments], cwd=folder, env=variables, capture_output=True, text=True, timeout=600
     )
     assert done.returncode == 0 and done.stdout, done.stderr
     return done.stdout.splitlines()

@@ -69,6 +69,8 @@ def main(rank, world_size):
     log(gathered, reports, share, dist.get_backend(), dist.group.WORLD.size())
     log(nn.SyncBatchNorm.convert_sync_batchnorm(plain).norm)
     dist.destroy_process_group()
+    if torch.__name__ == "torch":  # a gloo thread that frees a tensor while Python shuts down aborts the rank
+        os._exit(0)
 
 
 if __name__ == "__main__":
