@@ -16,6 +16,7 @@ from torchvision import datasets, models, transforms
 from torchvision.transforms import v2
 from torchvision.utils import make_grid, save_image
 
+torch.multiprocessing.set_start_method("fork")  # Python 3.14's default would need a main guard
 rng = np.random.default_rng(0)
 os.makedirs("data/MNIST/raw")
 for split in ("train", "t10k"):
