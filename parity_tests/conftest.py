@@ -7,6 +7,8 @@ import torch
 from hypothesis import HealthCheck, settings
 from hypothesis.internal.conjecture import providers
 
+from parity_tests import older_torch
+
 DEFAULT_EXAMPLES = 25
 DEEP_EXAMPLES = 1000
 
@@ -63,6 +65,13 @@ def kernel_cache(tmp_path_factory):
     """What `compile` builds for the tests stays out of the user's cache."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("MINITORCH_CACHE_DIR", str(tmp_path_factory.mktemp("kernels")))
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def reprs_of_an_older_torch():
+    with pytest.MonkeyPatch.context() as patch:
+        older_torch.print_the_bias_of_norms(patch)
         yield
 
 

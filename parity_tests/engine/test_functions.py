@@ -7,6 +7,7 @@ import pytest
 
 import minitorch
 from parity_tests.nn.scenarios import error_of, same_as_torch
+from parity_tests.older_torch import needs_current_torch
 
 
 def doubles(lib, device, *data):
@@ -32,10 +33,18 @@ def exponential(lib, slope=lambda grad, result: grad * result):
 @same_as_torch
 def test_a_saved_output_gives_second_derivatives(lib, device):
     x = doubles(lib, device)
-    y = exponential(lib).apply(x, scale=2.0)
+    y = exponential(lib).apply(x, 2.0)
     (first,) = lib.autograd.grad(y.sum(), x, create_graph=True)
     first.sum().backward()
     return type(y.grad_fn).__name__, first, x.grad, error_of(y.sum().backward)
+
+
+@needs_current_torch("takes no keywords in apply")
+@same_as_torch
+def test_apply_takes_keywords(lib, device):
+    x = doubles(lib, device)
+    y = exponential(lib).apply(x, scale=2.0)
+    return y, lib.autograd.grad(y.sum(), x)
 
 
 @same_as_torch

@@ -8,6 +8,7 @@ import torch
 import minitorch
 from minitorch.nn import init
 from parity_tests.nn.scenarios import assert_same, error_of, observe, same_as_torch
+from parity_tests.older_torch import needs_current_torch
 
 CALLS = [
     ("uniform_", {"a": -2, "b": 3}),
@@ -19,9 +20,7 @@ CALLS = [
     ("kaiming_normal_", {"mode": "fan_out", "nonlinearity": "relu"}),
     ("orthogonal_", {"gain": 2}),
 ]
-BY_REJECTION = pytest.mark.skipif(
-    torch.__version__ < "2.13", reason="an older torch may draw these another way"
-)
+BY_REJECTION = needs_current_torch("draws truncated normals another way")
 TRUNCATIONS = [
     {},
     {"std": 0.02},

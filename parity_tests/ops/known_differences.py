@@ -7,8 +7,9 @@ import numpy as np
 
 from minitorch.testing import KnownDifference, TorchLike
 from minitorch.testing.cases import FLOATS
+from parity_tests import older_torch
 
-KNOWN_DIFFERENCES = []
+KNOWN_DIFFERENCES = [*older_torch.DIFFERENCES]
 
 
 def known(names, reason, aspects, when=lambda mismatch: True):

@@ -16,6 +16,7 @@ from pathlib import Path
 import pytest
 
 import minitorch
+from parity_tests import older_torch
 from parity_tests.distributed.launching_ranks import environment
 
 SCRIPTS = sorted(Path(__file__).with_name("scripts").glob("*.py"))
@@ -40,6 +41,7 @@ def same_number(want, got):
 def same_line(want, got):
     """Splitting on NUMBER leaves words at the even positions and numbers at the odd ones."""
     lines = want, got.replace("minitorch", "torch")
+    lines = map(older_torch.without_the_bias_of_norms, lines)
     want, got = (NUMBER.split(NODE_DETAIL.sub("", line)) for line in lines)
     return (
         len(want) == len(got)
@@ -68,6 +70,8 @@ def test_a_script_prints_what_it_prints_with_torch(script, tmp_path):
         pytest.skip("torchvision is not installed")
     if "torch.distributed" in script.read_text() and not find_spec("mpi4py"):
         pytest.skip("needs the extra `distributed`")
+    if "trunc_normal_" in script.read_text() and older_torch.IS_OLDER:
+        pytest.skip("an older torch draws truncated normals another way")
     (tmp_path / "ours").mkdir()
     (tmp_path / "ours" / "torch.py").write_text("raise ImportError('real torch is hidden in this run')")
     actual = printed(["-m", "minitorch", script], tmp_path / "ours")
