@@ -38,7 +38,11 @@ def named(kind: Callable[..., T], results: Sequence[Tensor], out: Outs) -> T:
     """An op's results under their names, copied to `out` if there is one."""
     if out is None:
         return kind(*results)
-    return kind(*(deliver(each, target) for each, target in zip(results, out, strict=True)))
+    if len(out) != len(results):
+        raise TypeError(
+            f"out= expected a tuple of {len(results)} elements, one for each result, but got {len(out)}"
+        )
+    return kind(*map(deliver, results, out))
 
 
 def _show(result: Any) -> str:

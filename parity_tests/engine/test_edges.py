@@ -1,6 +1,7 @@
 """Corners of the core and the ops that the records seldom or never draw. Mutation testing points to them."""
 
 import math
+import pickle
 import warnings
 
 import numpy as np
@@ -56,6 +57,14 @@ MISTAKES = {
     "a negative deviation": lambda lib, x: lib.normal(0.0, -lib.ones(2)),
     "a seed below 64 bits": lambda lib, x: lib.Generator().manual_seed(-(2**63) - 1),
     "scattering a tensor into itself": lambda lib, x: x.scatter_(0, x.new_zeros(2, 3).long(), x),
+    "an endless range of integers": lambda lib, x: lib.arange(0, math.inf, dtype=lib.int64),
+    "two half-precision numbers that overflow": lambda lib, x: lib.full((2,), 1e6, dtype=lib.float16),
+    "fewer indices than slices": lambda lib, x: x.index_copy(0, x.new_zeros(1).long(), x),
+    "int32 indices along a dimension": lambda lib, x: x.take_along_dim(x.new_zeros(2, 1).int(), 1),
+    "a dtype as the default tensor type": lambda lib, x: lib.set_default_tensor_type(lib.float32),
+    "the gradient of a complete, tall QR": lambda lib, x: (
+        lib.linalg.qr(x.t().requires_grad_(), "complete").R.sum().backward()
+    ),
 }
 
 
@@ -266,3 +275,57 @@ def test_a_node_that_nobody_looked_at_has_its_name():
     loss.backward()
     with pytest.raises(RuntimeError, match="that ExpBackward0 saved"):
         loss.backward()
+
+
+@same_as_torch
+def test_too_few_destinations_are_left_unwritten(lib, device):
+    x, out = wave(lib, device, 2, 3), wave(lib, device, 3)
+    return error_of(lib.max, x, 0, out=(out,)), out
+
+
+def test_a_block_of_three_dimensions_is_named_among_matrices(device):
+    with pytest.raises(RuntimeError, match="2 or fewer dimensions"):
+        minitorch.block_diag(wave(minitorch, device, 2, 2), wave(minitorch, device, 2, 2, 2))
+
+
+@pytest.mark.parametrize("p", [1.0, 2.0])
+@same_as_torch
+def test_distances_among_many_points(lib, device, p):
+    return lib.cdist(wave(lib, device, 30, 3), wave(lib, device, 2, 3, phase=2), p)
+
+
+@same_as_torch
+def test_one_deficient_matrix_leaves_a_batch_without_residuals(lib, device):
+    matrices = lib.stack([wave(lib, "cpu", 4, 2), wave(lib, "cpu", 4, 1).repeat(1, 2) * 0])
+    return lib.linalg.lstsq(matrices, wave(lib, "cpu", 2, 4, 1), driver="gelsd").residuals.shape
+
+
+@same_as_torch
+def test_a_scattered_mean_counts_each_element_once(lib, device):
+    x, index = wave(lib, device, 3), lib.tensor([0, 0, 2], device=device)
+    return [x.scatter_reduce(0, index, x * 2, "mean", include_self=own) for own in (True, False)]
+
+
+@same_as_torch
+def test_zero_times_the_log_of_zero_has_a_gradient_of_zero(lib, device):
+    minus_one = lib.full((1,), -1.0, device=device)
+    return with_gradients(lambda x: lib.special.xlog1py(x, minus_one), minus_one * 0)
+
+
+@same_as_torch
+def test_a_tensor_compares_with_an_array(lib, device):
+    return lib.arange(3) == np.array([0.0, 2.0, 2.0])
+
+
+@same_as_torch
+def test_an_op_with_an_old_overload_pickles(lib, device):
+    return pickle.loads(pickle.dumps(lib.addmm)) is lib.addmm
+
+
+def test_only_a_compiled_functions_own_gradient_goes_uncopied(device):
+    x, given = wave(minitorch, device, 3).requires_grad_(), wave(minitorch, device, 3)
+    loss = minitorch.compile(lambda x: x.sin().sum(), backend="eager")(x)
+    loss.backward()
+    x.grad = None
+    x.backward(given)
+    assert x.grad.equal(given) and x.grad.data_ptr() != given.data_ptr()
