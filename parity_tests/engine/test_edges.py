@@ -62,9 +62,7 @@ MISTAKES = {
     "fewer indices than slices": lambda lib, x: x.index_copy(0, x.new_zeros(1).long(), x),
     "int32 indices along a dimension": lambda lib, x: x.take_along_dim(x.new_zeros(2, 1).int(), 1),
     "a dtype as the default tensor type": lambda lib, x: lib.set_default_tensor_type(lib.float32),
-    "the gradient of a complete, tall QR": lambda lib, x: (
-        lib.linalg.qr(x.t().requires_grad_(), "complete").R.sum().backward()
-    ),
+    "a remainder of two numbers": lambda lib, x: lib.remainder(5, 2),
 }
 
 
@@ -72,6 +70,21 @@ MISTAKES = {
 @same_as_torch
 def test_mistakes(lib, device, mistake):
     return error_of(MISTAKES[mistake], lib, wave(lib, device, 2, 3))
+
+
+# Without its own check each would fail further on, in words that do not say why.
+EXPLAINED = {
+    "2 or fewer dimensions": lambda x: minitorch.block_diag(x, x[None]),
+    "1D or 2D": lambda x: x[None].diag(),
+    "is repeated": lambda x: minitorch.einsum("ii", x),
+    "not differentiable": lambda x: minitorch.linalg.qr(x.t(), "complete").R.sum().backward(),
+}
+
+
+@pytest.mark.parametrize("words", EXPLAINED)
+def test_the_message_names_the_mistake(device, words):
+    with pytest.raises(RuntimeError, match=words):
+        EXPLAINED[words](wave(minitorch, device, 2, 3).requires_grad_())
 
 
 def test_a_missing_argument_is_named(device):
@@ -283,11 +296,6 @@ def test_too_few_destinations_are_left_unwritten(lib, device):
     return error_of(lib.max, x, 0, out=(out,)), out
 
 
-def test_a_block_of_three_dimensions_is_named_among_matrices(device):
-    with pytest.raises(RuntimeError, match="2 or fewer dimensions"):
-        minitorch.block_diag(wave(minitorch, device, 2, 2), wave(minitorch, device, 2, 2, 2))
-
-
 @pytest.mark.parametrize("p", [1.0, 2.0])
 @same_as_torch
 def test_distances_among_many_points(lib, device, p):
@@ -301,9 +309,9 @@ def test_one_deficient_matrix_leaves_a_batch_without_residuals(lib, device):
 
 
 @same_as_torch
-def test_a_scattered_mean_counts_each_element_once(lib, device):
-    x, index = wave(lib, device, 3), lib.tensor([0, 0, 2], device=device)
-    return [x.scatter_reduce(0, index, x * 2, "mean", include_self=own) for own in (True, False)]
+def test_a_scattered_product_of_scalars(lib, device):
+    x = wave(lib, device)
+    return x.scatter_reduce(0, x.new_zeros(()).long(), x * 2, "prod")
 
 
 @same_as_torch
@@ -324,8 +332,52 @@ def test_an_op_with_an_old_overload_pickles(lib, device):
 
 def test_only_a_compiled_functions_own_gradient_goes_uncopied(device):
     x, given = wave(minitorch, device, 3).requires_grad_(), wave(minitorch, device, 3)
-    loss = minitorch.compile(lambda x: x.sin().sum(), backend="eager")(x)
-    loss.backward()
+    compiled = minitorch.compile(lambda x: x.sin().sum(), backend="eager")
+    for _ in range(2):
+        (loss := compiled(x)).backward()
+    assert loss.grad_fn.name() == "CompiledFunctionBackward"
     x.grad = None
     x.backward(given)
     assert x.grad.equal(given) and x.grad.data_ptr() != given.data_ptr()
+
+
+@same_as_torch
+def test_a_storage_counts_back_to_its_first_byte(lib, device):
+    return lib.tensor([7, 8], dtype=lib.uint8, device=device).untyped_storage()[-2]
+
+
+@same_as_torch
+def test_a_covariance_with_less_than_one_degree_of_freedom(lib, device):
+    x = wave(lib, device, 2, 3)
+    return x.cov(aweights=x.new_tensor([0.25, 0.0, 0.5]))
+
+
+@same_as_torch
+def test_a_list_of_32_lists_is_one_index(lib, device):
+    return wave(lib, device, 2, 3)[[[0]] * 32]
+
+
+def test_a_view_overwritten_by_a_function_that_gives_no_gradient(device):
+    """The rest of the base keeps its gradient, which torch drops."""
+
+    class Reset(minitorch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            ctx.mark_dirty(x.fill_(1))
+            return x
+
+        @staticmethod
+        def backward(ctx, grad):
+            return None
+
+    def reset_first_row(x):
+        Reset.apply((y := x * 2)[0])
+        return y
+
+    _, (grad,) = with_gradients(reset_first_row, wave(minitorch, device, 2, 3))
+    assert grad.tolist() == [[0, 0, 0], [8, 10, 12]]
+
+
+def test_the_gradient_of_a_singular_determinant_is_the_cofactors(device):
+    _, (grad,) = with_gradients(minitorch.det, minitorch.tensor([[1.0, 2.0], [2.0, 4.0]], device=device))
+    np.testing.assert_allclose(grad.tolist(), [[4, -2], [-2, 1]], rtol=1e-5)
