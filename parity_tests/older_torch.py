@@ -19,18 +19,18 @@ def needs_current_torch(reason):
 
 def print_the_bias_of_norms(patch):
     """Have torch's norms show `bias=`, since a trial of a layer ends if the two reprs differ."""
+    if not IS_OLDER:
+        return
     for kind in torch.nn.LayerNorm, torch.nn.GroupNorm, torch.nn.modules.batchnorm._NormBase:
 
         def extra_repr(self, original=kind.extra_repr):
-            text = without_the_bias_of_norms(original(self))
-            return re.sub(r"affine=\w+", rf"\g<0>, bias={self.bias is not None}", text)
+            return re.sub(r"affine=\w+", rf"\g<0>, bias={self.bias is not None}", original(self))
 
-        if IS_OLDER:
-            patch.setattr(kind, "extra_repr", extra_repr)
+        patch.setattr(kind, "extra_repr", extra_repr)
 
 
 def without_the_bias_of_norms(text):
-    """For what another process has printed."""
+    """For what a script has printed, since the patch above does not reach another process."""
     return re.sub(r"(affine=\w+), bias=\w+", r"\1", text) if IS_OLDER else text
 
 

@@ -304,7 +304,8 @@ def test_distances_among_many_points(lib, device, p):
 
 @same_as_torch
 def test_one_deficient_matrix_leaves_a_batch_without_residuals(lib, device):
-    matrices = lib.stack([wave(lib, "cpu", 4, 2), wave(lib, "cpu", 4, 1).repeat(1, 2) * 0])
+    """On the CPU, since torch's CUDA has no driver that finds the rank."""
+    matrices = lib.stack([wave(lib, "cpu", 4, 2), lib.zeros(4, 2, dtype=lib.float64)])
     return lib.linalg.lstsq(matrices, wave(lib, "cpu", 2, 4, 1), driver="gelsd").residuals.shape
 
 

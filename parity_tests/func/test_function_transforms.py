@@ -12,6 +12,7 @@ from minitorch.dispatch import Primitive
 from minitorch.func.level import RULES
 from minitorch.utils._pytree import tree_flatten
 from minitorch.utils.checkpoint import checkpoint
+from parity_tests.func.library import Library
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -21,29 +22,6 @@ CASES = {}
 def case(function):
     CASES[function.__name__] = function
     return function
-
-
-class Library:
-    """A library with its `func` names at hand, and repeatable inputs on one device."""
-
-    def __init__(self, module, device):
-        self.module, self.device, self.rng = module, device, np.random.default_rng(0)
-
-    def __getattr__(self, name):
-        return getattr(self.module.func if name in minitorch.func.__all__ else self.module, name)
-
-    def x(self, *shape, grad=False):
-        return self.module.tensor(self.rng.normal(size=shape), device=self.device, requires_grad=grad)
-
-    def integers(self, high, *shape):
-        return self.module.tensor(self.rng.integers(high, size=shape), device=self.device)
-
-    def model(self, *layers):
-        model = self.nn.Sequential(*layers).double().to(self.device)
-        with self.no_grad():
-            for parameter in model.parameters():
-                parameter.copy_(self.x(*parameter.shape) / 2)
-        return model
 
 
 def assert_same(ours, theirs):
@@ -488,100 +466,6 @@ def test_chunks_draw_the_same_numbers(device):
         minitorch.ones(5, device=device)
     )
     assert len(draws.unique()) == 1
-
-
-def escaped(t, m):
-    kept = []
-    t.vmap(lambda x: kept.append(x) or x)(m)
-    return kept[0] + 1
-
-
-def backward_twice(t, m):
-    total = t.vmap(t.sin)(m.requires_grad_()).sum()
-    total.backward()
-    total.backward()
-
-
-def overwritten_before_backward(t, m):
-    result = t.vmap(t.exp)(m.requires_grad_())
-    result.add_(1).sum().backward()
-
-
-def tied_twice(t, m):
-    model = t.nn.Sequential(*[t.nn.Linear(3, 3)] * 2)
-    t.functional_call(model, {"0.bias": m[0], "1.bias": m[1]}, m)
-
-
-# Each mistake, on a 2x3 matrix, and words that our message has.
-MISTAKES = {
-    "control flow": lambda t, m: t.vmap(lambda x: x if x.sum() > 0 else -x)(m),
-    ".item()": lambda t, m: t.vmap(lambda x: x * x.sum().item())(m),
-    "nonzero() gives a dynamic shape": lambda t, m: t.vmap(t.nonzero)(m),
-    "mask gives a dynamic shape": lambda t, m: t.vmap(lambda x: x[x > 0])(m),
-    "inplace arithmetic": lambda t, m: t.vmap(m[0].clone().add_)(m),
-    "track_running_stats=False": lambda t, m: t.vmap(t.nn.BatchNorm1d(1))(m[..., None]),
-    "out= is not supported": lambda t, m: t.vmap(lambda x: t.add(x, x, out=x.clone()))(m),
-    "randomness error mode": lambda t, m: t.vmap(t.nn.Dropout())(m),
-    "same randomness": lambda t, m: t.vmap(t.bernoulli, randomness="same")(m),
-    "randomness must be": lambda t, m: t.vmap(t.sin, randomness="some"),
-    "escaped": escaped,
-    "a second time": backward_twice,
-    "modified by an inplace operation": overwritten_before_backward,
-    "a leaf Variable": lambda t, m: t.vmap(t.relu_)(m.requires_grad_()),
-    "backward() called inside a": lambda t, m: t.vmap(lambda x: x.sum().backward())(m.requires_grad_()),
-    "backward() called inside vmap": lambda t, m: t.vmap(lambda x, w: x.dot(w).backward(), (0, None))(
-        m, t.ones(3, requires_grad=True)
-    ),
-    "(1x3 and 2x3)": lambda t, m: t.vmap(lambda x: x[None].mm(m))(m),
-    "[-1, 0], but got 1": lambda t, m: t.vmap(lambda x: x.sum(1))(m),
-    "same size in the mapped dimension": lambda t, m: t.vmap(t.add)(m, m[0]),
-    "must only return Tensors": lambda t, m: t.vmap(len)(m),
-    "out_dim None": lambda t, m: t.vmap(t.sin, out_dims=None)(m),
-    "out_dims=(0, 0) is not compatible": lambda t, m: t.vmap(t.sin, out_dims=(0, 0))(m),
-    "out_dims must be": lambda t, m: t.vmap(t.sin, out_dims="0")(m),
-    "in_dims=(0, 0) is not compatible": lambda t, m: t.vmap(t.sin, (0, 0))(m),
-    "dimensionality 2": lambda t, m: t.vmap(t.sin, 2)(m),
-    "of type int": lambda t, m: t.vmap(t.add)(m, 1),
-    "no inputs": lambda t, m: t.vmap(t.sin)(input=m),
-    "vmap: chunk_size": lambda t, m: t.vmap(t.sin, chunk_size=0),
-    "scalar Tensor": lambda t, m: t.grad(t.sin)(m),
-    "must be Tensor, not float": lambda t, m: t.grad(t.sin)(1.0),
-    "floating point dtype": lambda t, m: t.grad(t.sum)(m.long()),
-    "in-place operation": lambda t, m: t.grad(lambda x: x.mul_(2).sum())(m),
-    "only 1 positional": lambda t, m: t.grad(t.sum, 1)(m),
-    "must be unique": lambda t, m: t.grad(t.sum, (0, 0))(m),
-    "non-empty tuple": lambda t, m: t.grad(t.sum, ())(m),
-    "(output, aux)": lambda t, m: t.grad(t.sum, has_aux=True)(m),
-    "only Tensors, not int": lambda t, m: t.vjp(len, m),
-    "floating-point Tensors": lambda t, m: t.vjp(t.argmax, m),
-    "cotangents must have the structure": lambda t, m: t.vjp(t.sin, m)[1]((m, m)),
-    "Mismatch in shape": lambda t, m: t.jvp(t.sin, (m,), (m[0],)),
-    "primals to be a tuple": lambda t, m: t.jvp(t.sin, m, m),
-    "strict=True does not allow": lambda t, m: t.jvp(t.ones_like, (m,), (m,), strict=True),
-    "jacrev: chunk_size": lambda t, m: t.jacrev(t.sin, chunk_size=0),
-    "Missing key(s): ['bias']": lambda t, m: t.functional_call(
-        t.nn.Linear(3, 2), {"weight": m}, m, strict=True
-    ),
-    "multiple dictionaries": lambda t, m: t.functional_call(t.nn.Linear(3, 2), [{"weight": m}] * 2, m),
-    "dict(module.named_parameters())": lambda t, m: t.functional_call(t.nn.ReLU(), iter([]), m),
-    "must be a Tensor, not int": lambda t, m: t.functional_call(t.nn.Linear(3, 2), {"bias": 1}, m),
-    "which are tied": tied_twice,
-    "same class": lambda t, m: t.stack_module_state([t.nn.ReLU(), t.nn.Tanh()]),
-    "not supported together": lambda t, m: t.autograd.functional.jacobian(t.sin, m, False, True, True),
-    "needs grad_outputs": lambda t, m: t.autograd.grad(m.requires_grad_().sum(), m, is_grads_batched=True),
-}
-
-
-@pytest.mark.parametrize("words", MISTAKES)
-def test_mistakes_raise_what_torch_raises(words):
-    errors = []
-    for module in minitorch, torch:
-        with pytest.raises(Exception) as caught:
-            MISTAKES[words](Library(module, "cpu"), module.ones(2, 3))
-        errors.append(caught.value)
-    assert words in str(errors[0])
-    assert type(errors[0]) is type(errors[1])
-    assert not minitorch.core.state.state.modes
 
 
 def test_a_batched_tensor_prints_all_its_examples():
