@@ -11,12 +11,14 @@ from __future__ import annotations
 
 import math
 import warnings
-from typing import TypeVar
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import minitorch
 from minitorch import Generator, Tensor
 from minitorch._compat.old_spellings import without_underscore
 from minitorch.ops.factorizations import qr
+from minitorch.overrides import handle_torch_function, has_torch_function_unary
 
 __all__ = [
     "calculate_gain",
@@ -59,20 +61,30 @@ _GAINS = {
 }
 
 
+def _hand_over(function: Callable[..., Tensor], **arguments: Any) -> Tensor:
+    """Let a `__torch_function__` make the call. Torch asks about four of these, and passes keywords alone."""
+    result: Tensor = handle_torch_function(function, (arguments["tensor"],), **arguments)
+    return result
+
+
 @minitorch.no_grad()
 def constant_(tensor: Tensor, val: float) -> Tensor:
     """Fill with one value."""
+    if has_torch_function_unary(tensor):
+        return _hand_over(constant_, tensor=tensor, val=val)
     return tensor.fill_(val)
 
 
+@minitorch.no_grad()
 def zeros_(tensor: Tensor) -> Tensor:
     """Fill with zeros."""
-    return constant_(tensor, 0)
+    return tensor.zero_()
 
 
+@minitorch.no_grad()
 def ones_(tensor: Tensor) -> Tensor:
     """Fill with ones."""
-    return constant_(tensor, 1)
+    return tensor.fill_(1)
 
 
 @minitorch.no_grad()
@@ -99,6 +111,8 @@ def dirac_(tensor: Tensor, groups: int = 1) -> Tensor:
 @minitorch.no_grad()
 def uniform_(tensor: Tensor, a: float = 0.0, b: float = 1.0, generator: Generator | None = None) -> Tensor:
     """Draw uniformly from [a, b)."""
+    if has_torch_function_unary(tensor):
+        return _hand_over(uniform_, tensor=tensor, a=a, b=b, generator=generator)
     return tensor.uniform_(a, b, generator=generator)
 
 
@@ -107,6 +121,8 @@ def normal_(
     tensor: Tensor, mean: float = 0.0, std: float = 1.0, generator: Generator | None = None
 ) -> Tensor:
     """Draw from a normal distribution."""
+    if has_torch_function_unary(tensor):
+        return _hand_over(normal_, tensor=tensor, mean=mean, std=std, generator=generator)
     return tensor.normal_(mean, std, generator=generator)
 
 
@@ -185,9 +201,10 @@ def _kaiming_std(tensor: Tensor, a: float, mode: str, nonlinearity: str) -> floa
     return calculate_gain(nonlinearity, a) / math.sqrt(fan or 1)  # a fan of 0 leaves nothing to fill
 
 
+@minitorch.no_grad()
 def _uniform_with_std(tensor: Tensor, std: float, generator: Generator | None) -> Tensor:
     bound = math.sqrt(3) * std
-    return uniform_(tensor, -bound, bound, generator)
+    return tensor.uniform_(-bound, bound, generator=generator)
 
 
 def xavier_uniform_(tensor: Tensor, gain: float = 1.0, generator: Generator | None = None) -> Tensor:
@@ -195,9 +212,10 @@ def xavier_uniform_(tensor: Tensor, gain: float = 1.0, generator: Generator | No
     return _uniform_with_std(tensor, _xavier_std(tensor, gain), generator)
 
 
+@minitorch.no_grad()
 def xavier_normal_(tensor: Tensor, gain: float = 1.0, generator: Generator | None = None) -> Tensor:
     """Draw from a normal with variance `gain² * 2 / (fan_in + fan_out)` (Glorot and Bengio, 2010)."""
-    return normal_(tensor, 0.0, _xavier_std(tensor, gain), generator)
+    return tensor.normal_(0.0, _xavier_std(tensor, gain), generator=generator)
 
 
 def kaiming_uniform_(
@@ -208,9 +226,13 @@ def kaiming_uniform_(
     generator: Generator | None = None,
 ) -> Tensor:
     """Draw uniformly, with variance `gain² / fan` (He et al., 2015). `a` is the leaky ReLU's slope."""
+    if has_torch_function_unary(tensor):
+        settings = {"a": a, "mode": mode, "nonlinearity": nonlinearity, "generator": generator}
+        return _hand_over(kaiming_uniform_, tensor=tensor, **settings)
     return _uniform_with_std(tensor, _kaiming_std(tensor, a, mode, nonlinearity), generator)
 
 
+@minitorch.no_grad()
 def kaiming_normal_(
     tensor: Tensor,
     a: float = 0,
@@ -219,7 +241,7 @@ def kaiming_normal_(
     generator: Generator | None = None,
 ) -> Tensor:
     """Draw from a normal with variance `gain² / fan` (He et al., 2015). `a` is the leaky ReLU's slope."""
-    return normal_(tensor, 0.0, _kaiming_std(tensor, a, mode, nonlinearity), generator)
+    return tensor.normal_(0.0, _kaiming_std(tensor, a, mode, nonlinearity), generator=generator)
 
 
 @minitorch.no_grad()

@@ -113,6 +113,25 @@ def test_modes_nest_and_belong_to_one_thread(lib, device):
 
 
 @same_as_torch
+def test_a_mode_can_take_over_the_first_values_of_weights(lib, device):
+    seen, init = [], lib.nn.init
+
+    class Sevens(overrides(lib).TorchFunctionMode):
+        def __torch_function__(self, func, types, args=(), kwargs=None):
+            if func not in (init.constant_, init.uniform_, init.normal_, init.kaiming_uniform_):
+                return func(*args, **(kwargs or {}))
+            seen.append((func.__name__, len(args), sorted(kwargs)))
+            return kwargs["tensor"].data.fill_(7)
+
+    with Sevens():
+        layer, table = lib.nn.Linear(2, 3, device=device), lib.nn.Embedding(2, 2, device=device)
+        blank = lambda: lib.empty(2, 2, device=device, requires_grad=True)  # noqa: E731
+        not_asked = init.zeros_, init.ones_, init.xavier_uniform_, init.xavier_normal_, init.kaiming_normal_
+        filled = [init.constant_(blank(), 1), *(fill(blank()) for fill in not_asked)]
+    return seen, layer.weight, layer.bias, table.weight, filled
+
+
+@same_as_torch
 def test_a_users_function_can_be_overridden(lib, device):
     def halve(x):
         if overrides(lib).has_torch_function((x,)):
