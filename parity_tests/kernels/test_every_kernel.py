@@ -140,6 +140,7 @@ LARGE_CALLS = [
     (lambda x: F.gelu(3 * x.t(), approximate="tanh"), (70, 100)),
     (lambda x, w, b: F.layer_norm(x, (300,), w, b), (5, 9, 300), (300,), (300,)),
     (lambda x, w: F.layer_norm(x + 100, (2500,), w), (3, 2500), (2500,)),
+    (lambda x, w, b: F.layer_norm(x + 100, (5000,), w, b), (3, 5000), (5000,), (5000,)),
     (lambda x, w: F.rms_norm(x, (3,), w), (2500, 3), (3,)),
     (lambda x, w, b: F.group_norm(x, 2, w, b), (9, 6, 5, 5), (6,), (6,)),
     (lambda x, w: F.group_norm(channels_last(x), 2, w), (2, 6, 40, 30), (6,)),

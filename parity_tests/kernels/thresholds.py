@@ -67,6 +67,7 @@ def small_blocks(size):
             patch.multiple(cpu.pooling, TILE_ELEMENTS=size**3, CROWDED=size - 2, LONG_WINDOW=size),
             patch.multiple(cpu.products, LARGE=1, FEW_ROWS=size, RUN=size, LONG_SUM=2 * size),
             patch.multiple(cpu.random, PIECE=16, LONG_SHUFFLE=size),
+            patch.multiple(cpu.row_norms, LONGEST=size, ROWS_AT_ONCE=size),
             patch.object(cpu.scattering, "LARGE", 1),
             patch.object(cpu.selecting, "LARGE", 1),
             patch.object(cpu.softmax, "BLOCK_ELEMENTS", size),

@@ -10,6 +10,8 @@ from minitorch.core.tensor_base import wrap
 from minitorch.nn.functional.standardize import Sets
 from minitorch.ops.layouts import format_strides
 
+OFF_CENTRE = 16  # standard deviations: the rounding error of a mean this large would show in the result
+
 
 def has_elements(first: Tensor, *others: Any) -> bool:
     return 0 not in first._shape

@@ -16,6 +16,7 @@ from minitorch.kernels.cpu import pooling as pooling
 from minitorch.kernels.cpu import products as products
 from minitorch.kernels.cpu import random as random
 from minitorch.kernels.cpu import relu as relu
+from minitorch.kernels.cpu import row_norms as row_norms
 from minitorch.kernels.cpu import scans as scans
 from minitorch.kernels.cpu import scattering as scattering
 from minitorch.kernels.cpu import selecting as selecting

@@ -29,7 +29,7 @@ FIT = (
 
 
 def _sigmoid_of_polynomial(polynomial: tuple[float, ...], x: Array, result: Array, cdf: Array) -> None:
-    square = np.multiply(x, x, out=result)
+    square = np.square(x, out=result)
     np.multiply(square, -polynomial[-1], out=cdf)
     for coefficient in polynomial[-2:0:-1]:  # Horner's rule, for -P
         cdf -= coefficient
@@ -58,7 +58,7 @@ def forward(input: Tensor, approximate: str) -> tuple[Tensor, Tensor]:
 @tuned(_gelu_backward, "cpu", when=lambda grad, input, kept, approximate: kept.numel() > 0)
 def backward(grad: Tensor, input: Tensor, kept: Tensor, approximate: str) -> Tensor:
     def kernel(upstream: Array, x: Array, cdf: Array, slope: Array) -> None:
-        np.multiply(x, x, out=slope)
+        np.square(x, out=slope)
         if approximate == "tanh":
             slope *= 3 * GELU_CUBIC
             slope += GELU_LINEAR

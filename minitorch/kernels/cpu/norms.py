@@ -13,13 +13,24 @@ from minitorch import Tensor
 from minitorch.core.backend import Array
 from minitorch.core.tensor_base import wrap
 from minitorch.dispatch import tuned
-from minitorch.kernels.common.norms import as_parameter, as_result, as_sets, has_elements, scale_and_shift
+from minitorch.kernels.common.norms import (
+    OFF_CENTRE,
+    as_parameter,
+    as_result,
+    as_sets,
+    has_elements,
+    scale_and_shift,
+)
+from minitorch.kernels.cpu.row_norms import are_short_rows
 from minitorch.nn.functional import standardize
 from minitorch.nn.functional.normalization import _scale_and_shift
 from minitorch.nn.functional.standardize import Sets, Triple
 
 BLOCK = 1024  # einsum adds one term after another, and in float32 more than these would drift
-OFF_CENTRE = 16  # standard deviations: the rounding error of a mean this large would show in the result
+
+
+def _suits(sets: Sets) -> bool:
+    return 0 not in sets.shape and not are_short_rows(sets)
 
 
 def _sums(*factors: Array) -> Array:
@@ -46,10 +57,6 @@ def _set_means(sets: Sets, *factors: Array) -> Array:
 
 def _over_samples(*factors: Array) -> Array:
     """The sum along the first of four axes, of which the last has size 1, maybe with a weight per set."""
-    values, *weights = factors
-    if values.shape[1] == 1 and len(values) <= BLOCK:  # as in layer norm. BLAS is quicker down a column
-        row = weights[0].reshape(1, -1) if weights else np.ones((1, len(values)), values.dtype)
-        return row @ values[:, 0, :, 0]
     return _sums(*(each[..., 0].transpose(1, 2, 0) for each in factors))
 
 
@@ -62,7 +69,7 @@ def _spread(values: Array, x: Array) -> Array:
     return sample
 
 
-@tuned(standardize.native_layer_norm, "cpu", when=has_elements)
+@tuned(standardize.native_layer_norm, "cpu", when=lambda *arguments: _suits(arguments[-2]))
 @tuned(standardize.native_group_norm, "cpu", when=has_elements)
 @tuned(standardize.native_batch_norm, "cpu", when=has_elements)
 def forward(input: Tensor, weight: Tensor | None, bias: Tensor | None, sets: Sets, eps: float) -> Triple:
@@ -82,7 +89,7 @@ def forward(input: Tensor, weight: Tensor | None, bias: Tensor | None, sets: Set
     return as_result(y, input, sets), wrap(mean), wrap(var)
 
 
-@tuned(standardize._norm_backward, "cpu", when=has_elements)
+@tuned(standardize._norm_backward, "cpu", when=lambda *arguments: _suits(arguments[-2]))
 def backward(
     grad: Tensor, input: Tensor, weight: Tensor | None, mean: Tensor, var: Tensor, sets: Sets, eps: float
 ) -> Triple:

@@ -1,7 +1,7 @@
 """Sums as products with a vector of ones, which BLAS computes several times faster than NumPy adds.
 
 BLAS adds in float32, one term after another, and the error grows with their number. So it gets short runs
-only, whose totals are added in float64. PyTorch's `SumKernel.cpp` also sums in stages.
+only, and many totals are added in float64. PyTorch's `SumKernel.cpp` also sums in stages.
 """
 
 from __future__ import annotations
@@ -50,7 +50,8 @@ def _down_columns(matrix: Array) -> Array:
         return np.ones(length, matrix.dtype) @ matrix
     whole = length - length % _RUN
     runs = np.ones(_RUN, matrix.dtype) @ matrix[:whole].reshape(_RUN, -1)
-    sums = runs.reshape(-1, columns).sum(0, dtype=np.float64)
+    runs = runs.reshape(-1, columns)
+    sums = _down_columns(runs) if len(runs) <= _RUN else runs.sum(0, dtype=np.float64)
     return sums if whole == length else sums + _down_columns(matrix[whole:])
 
 
