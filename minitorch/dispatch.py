@@ -20,7 +20,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias
 from minitorch._runtime.forking import between_forks, other_threads
 from minitorch.core import backend
 from minitorch.core.arguments import Args, Kwargs, flattened, has_complex, mapped, tensors_in
-from minitorch.core.backend import QUIET
 from minitorch.core.devices import CPU, device
 from minitorch.core.elementwise import elementwise
 from minitorch.core.state import state, using
@@ -293,11 +292,12 @@ def run(op: Primitive, args: Args, kwargs: Kwargs) -> Any:
     kernel = op.kernel_for(where, args, kwargs) if op.tuned or op.is_fused else op.kernel
     if other_threads():  # one of which might fork
         kernel, args = between_forks, (kernel, *args)
+    quiet = backend.QUIET.copy()
     try:
         if where is CPU:  # passing no keywords is quicker than passing an empty dict of them
-            return QUIET.copy().run(kernel, *args, **kwargs) if kwargs else QUIET.copy().run(kernel, *args)
+            return quiet.run(kernel, *args, **kwargs) if kwargs else quiet.run(kernel, *args)
         with where.backend.current():
-            return QUIET.copy().run(kernel, *args, **kwargs)
+            return quiet.run(kernel, *args, **kwargs)
     except MemoryError as error:
         raise RuntimeError(f"{op.name}() can't allocate memory: {error}") from None
 

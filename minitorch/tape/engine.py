@@ -119,6 +119,7 @@ class BackwardPass:
                 self.consumers[child] -= 1
                 if self.consumers[child] == 0:
                     heapq.heappush(ready, (-child._position, next(arrival), child))
+            grad = None  # a leaf need not copy a gradient that nobody else holds
 
     def deliver(self, grad: Tensor, node: Node, output_nr: int) -> None:
         """Add a gradient to those that wait for `node`.
@@ -134,8 +135,7 @@ class BackwardPass:
     def step(self, node: Node) -> Grads:
         """Run one node and its hooks on the gradients that wait for it. Return one for each edge."""
         self.running = node
-        arrived = self.waiting.pop(node, None)
-        grads: Grads = arrived or [None] * len(node._outputs)
+        grads: Grads = self.waiting.pop(node) if node in self.waiting else [None] * len(node._outputs)
         if node not in self.to_run:  # the end of the road for `grad()`
             self.captured[node] = _run_tensor_hooks(node, grads)
             return ()

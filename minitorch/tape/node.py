@@ -25,7 +25,9 @@ from minitorch.core.devices import device
 from minitorch.core.dtypes import dtype
 from minitorch.core.size import Shape
 from minitorch.core.state import settings, state
+from minitorch.core.storage import public
 from minitorch.core.strides import contiguous_strides, is_dense
+from minitorch.core.tensor_base import twin
 
 if TYPE_CHECKING:
     from minitorch._tensor import Tensor
@@ -129,26 +131,42 @@ class AccumulateGrad(Node):
         return self.variable._hooks  # a leaf keeps its own, since it outlives this node
 
     def _backward(self, grads: Grads, needs: Sequence[bool]) -> Grads:
-        leaf, grad = self.variable, grads[0]
-        if grad is not None and leaf._requires_grad:
-            accumulate(leaf, grad, in_place=not state.grad_enabled)
+        leaf = self.variable
+        if grads[0] is not None and leaf._requires_grad:
+            is_followed = state.grad_enabled or state.dual_levels or self._post_hooks
+            may_keep = leaf._grad is None and not is_followed and _is_unshared(grads)
+            accumulate(leaf, grads[0], in_place=not state.grad_enabled, may_keep=may_keep)
             for hook in list((leaf._post_accumulate_hooks or {}).values()):
                 if hook(leaf) is not None:
                     raise RuntimeError("a post accumulate grad hook should return None; write to .grad")
         return ()
 
 
+def _is_unshared(grads: Grads) -> bool:
+    """Whether only the engine's list leads to this gradient's memory. PyTorch counts references too.
+
+    It need not be so: `a + b` sends one tensor to both its inputs, and a hook may have kept it.
+    """
+    if not isinstance(grads, list) or type(grads[0]) is not public.tensor:
+        return False
+    # Swap the tensor for a twin. It then dies and lets go of its storage, unless someone else holds it.
+    grads[0] = grad = twin(grads[0])
+    if sys.getrefcount(grad._storage) > 2:  # the twin is one, and the argument of this call the other
+        return False
+    is_lent_or_watched = not grad._storage._resizable or grad._storage._on_write is not None
+    return not is_lent_or_watched and grad._storage.nbytes() == grad.nbytes
+
+
 _accumulating = fork_safe(threading.RLock())  # backward passes in several threads may share a leaf
 
 
-def accumulate(tensor: Tensor, grad: Tensor, in_place: bool) -> None:
-    """Add to `tensor.grad`."""
+def accumulate(tensor: Tensor, grad: Tensor, in_place: bool, may_keep: bool = False) -> None:
+    """Add to `tensor.grad`. Later gradients are added in place, so the first must be the tensor's own."""
     with _accumulating:
         if tensor._grad is None:
-            # A copy, since others may hold `grad` too, and laid out like the tensor for the optimizer's sake.
-            shape, strides = tensor._shape, tensor._strides
+            shape, strides = tensor._shape, tensor._strides  # laid out alike, for the optimizer's sake
             strides = strides if tensor._contiguous or is_dense(shape, strides) else contiguous_strides(shape)
-            tensor._grad = grad._copy_with_strides(strides)
+            tensor._grad = grad if may_keep and grad._strides == strides else grad._copy_with_strides(strides)
         elif in_place:
             tensor._grad.add_(grad)
         else:

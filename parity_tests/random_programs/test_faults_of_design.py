@@ -61,8 +61,14 @@ FAULTS = [
     fault(
         "a leaf keeps the gradient that it is handed",
         node.accumulate,
-        "grad._copy_with_strides(strides)",
-        "grad if grad._strides == strides else grad._copy_with_strides(strides)",
+        "may_keep and ",
+        "",
+    ),
+    fault(
+        "a leaf keeps a gradient whose storage has another holder",
+        node._is_unshared,
+        "> 2",
+        "> 3",
     ),
     fault(
         "a write to a view edits the gradient that arrives",
@@ -116,7 +122,7 @@ FAULTS = [
     fault(
         "gradients stay until the pass ends",
         engine.BackwardPass.step,
-        "self.waiting.pop(node, None)",
+        "self.waiting.pop(node)",
         "self.waiting.get(node)",
         test_lifetimes.test_backward_frees_what_it_has_used,
     ),
