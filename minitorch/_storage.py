@@ -6,13 +6,14 @@ Ops need none of this. They see only the memory: see `core/storage.py`.
 from __future__ import annotations
 
 import operator
+import threading
 from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
 
 from minitorch._runtime import shared_memory
-from minitorch._runtime.forking import while_no_kernel_runs
+from minitorch._runtime.forking import fork_safe, while_no_kernel_runs
 from minitorch.core import backend, dtypes
 from minitorch.core.backend import Array
 from minitorch.core.devices import CPU, DeviceLike, device
@@ -182,6 +183,7 @@ class UntypedStorage(StorageBase, Cells):
 
 
 public.storage = UntypedStorage
+_moving = fork_safe(threading.RLock())  # transformers cuts slices in several threads, and one copy is enough
 
 
 class _PrivateMapping(UntypedStorage):
@@ -193,11 +195,12 @@ class _PrivateMapping(UntypedStorage):
         # Older files put all their weights at odd addresses, from which NumPy would copy them for every
         # product. So before the first slice is cut, while the memory may still move, move it along.
         shift = -index.indices(len(self))[0] % 8 if isinstance(index, slice) else 0
-        if shift and self._resizable:
-            moved = np.empty(shift + len(self), np.uint8)[shift:]
-            moved[:] = self._memory
-            self._memory = moved
-        return super().__getitem__(index)
+        with _moving:
+            if shift and self._resizable:
+                moved = np.empty(shift + len(self), np.uint8)[shift:]
+                moved[:] = self._memory
+                self._memory = moved
+            return super().__getitem__(index)
 
     def resize_(self, size: int) -> Self:
         raise RuntimeError("Trying to resize storage that is not resizable; clone() the tensor first")

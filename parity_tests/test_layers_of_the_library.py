@@ -155,6 +155,11 @@ def test_only_the_parity_tools_import_torch():
     assert importers <= {"testing"}
 
 
+def test_the_core_stays_small():
+    files = [*PACKAGE.glob("core/*.py"), *PACKAGE.glob("tape/*.py"), PACKAGE / "dispatch.py"]
+    assert sum(len(file.read_text(encoding="utf-8").splitlines()) for file in files) <= 2800
+
+
 def test_every_module_says_what_it_is_for():
     assert [file for file, _, tree in sources() if not ast.get_docstring(tree)] == []
 

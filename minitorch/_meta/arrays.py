@@ -94,6 +94,7 @@ class ShapeOnly(NDArrayOperatorsMixin):
     """What a meta tensor's kernels get in place of an array. It has no layout, so any is as good as any."""
 
     device = "meta"
+    base = None
     flags = SimpleNamespace(c_contiguous=True, writeable=True)
 
     def __init__(self, shape: Any, dtype: DTypeLike) -> None:

@@ -72,6 +72,7 @@ _UNTRACEABLE = {
     }.items()
     for name in names.split()
 }
+_STORAGES = ("_storage", "core.storage", "_compat.typed_storage")
 _ABOUT_HISTORY = ("Tensor.grad_fn", "Tensor.is_leaf", "Tensor._base")  # fine for the library to ask
 _STANDARD_LIBRARY = (sysconfig.get_path("stdlib"), "<frozen ")
 
@@ -109,7 +110,7 @@ def objection(module: str, function: str, called_by_user: bool) -> str | None:
     if called_by_user and function in _ABOUT_HISTORY:
         return "it looks at a tensor's history"
     stateful = _is_within(module, ("ops.generator", "nn.parallel")) or (
-        called_by_user and "storage" in module
+        called_by_user and _is_within(module, _STORAGES)
     )
     if stateful or not (module == "minitorch" or _is_within(module, _TRACEABLE)):
         return f"it calls {module}.{function}, which does more than run ops"

@@ -55,5 +55,5 @@ def new_storage(memory: Array, where: device, resizable: bool = True) -> Untyped
 
 def _storage_from_host(values: Array, location: str) -> UntypedStorage:
     """Pickles name this function."""
-    where, memory = backend.resolve(location), np.require(values, requirements=["WRITEABLE", "ALIGNED"])
+    where, memory = backend.resolve(location), np.require(values, requirements=["WRITEABLE", "OWNDATA"])
     return new_storage(backend.transfer(memory, where), where)

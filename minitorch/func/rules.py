@@ -80,8 +80,11 @@ def fill(call: Call) -> Any:
 
 def along_dims(call: Call) -> Any:
     """An op that is told its dimensions, such as a reduction, finds each one place further back."""
-    if "dims" in call.arguments:
-        return call.run(dims=tuple([dim + 1 for dim in call["dims"]]) if call["input"].ndim else ())
+    return call.run(dims=tuple([dim + 1 for dim in call["dims"]]) if call["input"].ndim else ())
+
+
+def along_one_dim(call: Call) -> Any:
+    """The same for an op that takes one `dim`."""
     ndims = {tensor.ndim for tensor in call.tensors().values()}
     if 0 in ndims or not isinstance(call["dim"], int):
         return NotImplemented
@@ -91,7 +94,7 @@ def along_dims(call: Call) -> Any:
 def search(call: Call) -> Any:
     """`any` and `argmax` take no `dim` to mean the flattened tensor."""
     if call["dim"] is not None:
-        return along_dims(call)
+        return along_one_dim(call)
     input = call["input"]
     result = call.run(input=call.stacked("input").reshape(call.size, input.numel()), dim=1, keepdim=False)
     return padded(result, input.ndim) if call["keepdim"] else result
@@ -324,16 +327,16 @@ RULES = by_primitive(
             exponentials._softmax,
             exponentials._log_softmax,
         ): along_dims,
-        (*extremes._VALUE_OPS.values(), *extremes._PAIR_OPS.values()): along_dims,
-        (extremes._running_extreme_index, scans.cumsum, scans.cumprod): along_dims,
-        (sorting._sort, sorting._topk, quantiles._median_along, rearranging._flip): along_dims,
+        (*extremes._VALUE_OPS.values(), rearranging._flip): along_dims,
+        (*extremes._PAIR_OPS.values(), extremes._running_extreme_index): along_one_dim,
+        (scans.cumsum, scans.cumprod, sorting._sort, sorting._topk, quantiles._median_along): along_one_dim,
         (
             gathering.gather,
             scattering._scatter,
             scattering.scatter_add,
             scattering._scatter_extreme,
-        ): along_dims,
-        (fourier.fft_c2c, fourier.fft_r2c, fourier.fft_c2r): along_dims,
+        ): along_one_dim,
+        (fourier.fft_c2c, fourier.fft_r2c, fourier.fft_c2r): along_one_dim,
         (reductions._logical_reduce, extremes._arg_extreme): search,
         joining.cat: cat,
         joining.stack: stack,

@@ -9,14 +9,16 @@ Every function fills its tensor in place, unseen by autograd, and returns it.
 
 from __future__ import annotations
 
+import functools
+import inspect
 import math
 import warnings
-from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import minitorch
 from minitorch import Generator, Tensor
 from minitorch._compat.old_spellings import without_underscore
+from minitorch.front_door import F
 from minitorch.ops.factorizations import qr
 from minitorch.overrides import handle_torch_function, has_torch_function_unary
 
@@ -61,17 +63,25 @@ _GAINS = {
 }
 
 
-def _hand_over(function: Callable[..., Tensor], **arguments: Any) -> Tensor:
+def _overridable(function: F) -> F:
     """Let a `__torch_function__` make the call. Torch asks about four of these, and passes keywords alone."""
-    result: Tensor = handle_torch_function(function, (arguments["tensor"],), **arguments)
-    return result
+    signature = inspect.signature(function)
+
+    @functools.wraps(function)
+    def ask(tensor: Tensor, *args: Any, **kwargs: Any) -> Any:
+        if not has_torch_function_unary(tensor):
+            return function(tensor, *args, **kwargs)
+        call = signature.bind(tensor, *args, **kwargs)
+        call.apply_defaults()
+        return handle_torch_function(ask, (tensor,), **call.arguments)
+
+    return cast(F, ask)
 
 
+@_overridable
 @minitorch.no_grad()
 def constant_(tensor: Tensor, val: float) -> Tensor:
     """Fill with one value."""
-    if has_torch_function_unary(tensor):
-        return _hand_over(constant_, tensor=tensor, val=val)
     return tensor.fill_(val)
 
 
@@ -108,21 +118,19 @@ def dirac_(tensor: Tensor, groups: int = 1) -> Tensor:
     return tensor
 
 
+@_overridable
 @minitorch.no_grad()
 def uniform_(tensor: Tensor, a: float = 0.0, b: float = 1.0, generator: Generator | None = None) -> Tensor:
     """Draw uniformly from [a, b)."""
-    if has_torch_function_unary(tensor):
-        return _hand_over(uniform_, tensor=tensor, a=a, b=b, generator=generator)
     return tensor.uniform_(a, b, generator=generator)
 
 
+@_overridable
 @minitorch.no_grad()
 def normal_(
     tensor: Tensor, mean: float = 0.0, std: float = 1.0, generator: Generator | None = None
 ) -> Tensor:
     """Draw from a normal distribution."""
-    if has_torch_function_unary(tensor):
-        return _hand_over(normal_, tensor=tensor, mean=mean, std=std, generator=generator)
     return tensor.normal_(mean, std, generator=generator)
 
 
@@ -218,6 +226,7 @@ def xavier_normal_(tensor: Tensor, gain: float = 1.0, generator: Generator | Non
     return tensor.normal_(0.0, _xavier_std(tensor, gain), generator=generator)
 
 
+@_overridable
 def kaiming_uniform_(
     tensor: Tensor,
     a: float = 0,
@@ -226,9 +235,6 @@ def kaiming_uniform_(
     generator: Generator | None = None,
 ) -> Tensor:
     """Draw uniformly, with variance `gain² / fan` (He et al., 2015). `a` is the leaky ReLU's slope."""
-    if has_torch_function_unary(tensor):
-        settings = {"a": a, "mode": mode, "nonlinearity": nonlinearity, "generator": generator}
-        return _hand_over(kaiming_uniform_, tensor=tensor, **settings)
     return _uniform_with_std(tensor, _kaiming_std(tensor, a, mode, nonlinearity), generator)
 
 

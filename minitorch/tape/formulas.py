@@ -84,7 +84,7 @@ class Derivatives:
         wanted: list[dtype | None] = []  # for each input that requires grad, its dtype
         for position in self.input_positions:
             input = args[position]
-            # `requires_grad(input)`, which only a view has to call
+            # A view also requires grad if its base has come to.
             if isinstance(input, TENSORS) and (
                 input._requires_grad or (input._view and requires_grad(input))
             ):

@@ -21,13 +21,14 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from minitorch._runtime.forking import fork_safe
 from minitorch._runtime.hooks import RemovableHandle, add_hook
+from minitorch._runtime.ownership import is_sole_owner
 from minitorch.core.devices import device
 from minitorch.core.dtypes import dtype
 from minitorch.core.size import Shape
 from minitorch.core.state import settings, state
 from minitorch.core.storage import public
 from minitorch.core.strides import contiguous_strides, is_dense
-from minitorch.core.tensor_base import twin
+from minitorch.core.tensor_base import INFERENCE, alias
 
 if TYPE_CHECKING:
     from minitorch._tensor import Tensor
@@ -124,7 +125,7 @@ class AccumulateGrad(Node):
     def __init__(self, variable: Tensor) -> None:
         super().__init__(())
         self.variable = variable
-        self._position = sys.maxsize  # run as soon as possible, to free the gradient
+        self._position = sys.maxsize  # run as soon as possible, so that no gradient waits in memory
         self._outputs.append((variable._shape, variable._dtype, variable._device))
 
     def _hooks_of(self, output_nr: int) -> Hooks | None:
@@ -133,8 +134,8 @@ class AccumulateGrad(Node):
     def _backward(self, grads: Grads, needs: Sequence[bool]) -> Grads:
         leaf = self.variable
         if grads[0] is not None and leaf._requires_grad:
-            is_followed = state.grad_enabled or state.dual_levels or self._post_hooks
-            may_keep = leaf._grad is None and not is_followed and _is_unshared(grads)
+            is_wanted = leaf._grad is None and not self._post_hooks  # such a hook would see it afterwards
+            may_keep = is_wanted and _take_if_unshared(grads)
             accumulate(leaf, grads[0], in_place=not state.grad_enabled, may_keep=may_keep)
             for hook in list((leaf._post_accumulate_hooks or {}).values()):
                 if hook(leaf) is not None:
@@ -142,19 +143,18 @@ class AccumulateGrad(Node):
         return ()
 
 
-def _is_unshared(grads: Grads) -> bool:
-    """Whether only the engine's list leads to this gradient's memory. PyTorch counts references too.
+def _take_if_unshared(grads: Grads) -> bool:
+    """Whether the gradient in the engine's list is ours alone. If it may be, put an alias in its place.
 
-    It need not be so: `a + b` sends one tensor to both its inputs, and a hook may have kept it.
+    It need not be: `a + b` sends one tensor to both its inputs, and a hook may have kept it.
     """
-    if not isinstance(grads, list) or type(grads[0]) is not public.tensor:
+    if not isinstance(grads, list) or type(grads[0]) is not public.tensor:  # a caller's tuple, or a subclass
         return False
-    # Swap the tensor for a twin. It then dies and lets go of its storage, unless someone else holds it.
-    grads[0] = grad = twin(grads[0])
-    if sys.getrefcount(grad._storage) > 2:  # the twin is one, and the argument of this call the other
-        return False
-    is_lent_or_watched = not grad._storage._resizable or grad._storage._on_write is not None
-    return not is_lent_or_watched and grad._storage.nbytes() == grad.nbytes
+    if state.grad_enabled or state.dual_levels or grads[0]._counter is INFERENCE:
+        return False  # an alias would lose its history, share its tangent or refuse writes
+    # The old tensor now dies, and so does the base of a view such as `.t()`, unless others hold them.
+    grads[0] = grad = alias(grads[0], *grads[0]._geometry)
+    return is_sole_owner(grad)
 
 
 _accumulating = fork_safe(threading.RLock())  # backward passes in several threads may share a leaf

@@ -120,7 +120,7 @@ def test_a_mode_can_take_over_the_first_values_of_weights(lib, device):
         def __torch_function__(self, func, types, args=(), kwargs=None):
             if func not in (init.constant_, init.uniform_, init.normal_, init.kaiming_uniform_):
                 return func(*args, **(kwargs or {}))
-            seen.append((func.__name__, len(args), sorted(kwargs)))
+            seen.append((func.__name__, len(args), sorted(kwargs), lib.is_grad_enabled()))
             return kwargs["tensor"].data.fill_(7)
 
     with Sevens():

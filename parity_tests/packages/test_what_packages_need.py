@@ -2,6 +2,8 @@
 
 import itertools
 import struct
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -99,3 +101,19 @@ def test_workers_follow_a_sampler_that_is_its_own_iterator():
 
     loader = minitorch.utils.data.DataLoader(range(6), batch_sampler=Restarting(), num_workers=1)
     assert [batch.tolist() for batch in itertools.islice(loader, 4)] == [[0, 1], [2, 3], [4, 5]]
+
+
+def test_threads_that_cut_odd_slices_at_once_share_one_copy_of_the_file(tmp_path):
+    size = 1 << 24
+    (tmp_path / "file").write_bytes(bytes(size))
+    storage = minitorch.UntypedStorage.from_file(str(tmp_path / "file"), False, size)
+    together = threading.Barrier(4)
+
+    def cut(start):
+        together.wait()
+        return storage[start : start + 8]
+
+    starts = range(3, 35, 8)
+    with ThreadPoolExecutor(4) as pool:
+        slices = list(pool.map(cut, starts))
+    assert [each.data_ptr() - storage.data_ptr() for each in slices] == list(starts)

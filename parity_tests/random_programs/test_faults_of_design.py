@@ -65,12 +65,6 @@ FAULTS = [
         "",
     ),
     fault(
-        "a leaf keeps a gradient whose storage has another holder",
-        node._is_unshared,
-        "> 2",
-        "> 3",
-    ),
-    fault(
         "a write to a view edits the gradient that arrives",
         history.CopySlices._backward,
         "grads[0]._copy_with_strides(self._base_strides)",

@@ -1,10 +1,12 @@
 """A leaf keeps its first gradient without a copy, but only if nobody else could see or change it."""
 
+import copy
+
 import numpy as np
 import pytest
 
 import minitorch
-from minitorch.dispatch import Mode
+from minitorch.dispatch import Mode, elementwise, primitive
 
 
 class Ops(Mode):
@@ -33,6 +35,9 @@ HOLDS = {
     "its data": lambda grad: grad.data,
     "an array": lambda grad: grad.numpy(),
     "a DLPack export": np.from_dlpack,
+    "a bare array, as a message in flight does": lambda grad: grad._array.reshape(-1),
+    "its storage": lambda grad: minitorch.empty(0).set_(grad.untyped_storage()),
+    "a copy of its storage": lambda grad: minitorch.empty(0).set_(copy.copy(grad.untyped_storage())),
 }
 
 
@@ -69,6 +74,26 @@ def test_a_conjugate_that_a_hook_hands_in_can_be_added_to():
     for _ in range(2):
         x.abs().sum().backward()
     assert given.tolist() == [2j] and x.grad.tolist() == [-4j]
+
+
+def test_a_gradient_from_inference_mode_can_be_added_to():
+    x = minitorch.ones(2, requires_grad=True)
+    x.register_hook(minitorch.inference_mode()(lambda grad: grad * 3))
+    for _ in range(2):
+        x.sum().backward()
+    assert x.grad.tolist() == [6, 6]
+
+
+@pytest.mark.parametrize("same", [lambda xp, array: array, lambda xp, array: array[:]])
+def test_a_kernel_that_returns_its_input_does_not_spoil_the_seed(same):
+    @primitive(input=lambda grad: elementwise(same, grad))
+    def identity(input):
+        return elementwise("positive", input)
+
+    x, seed = minitorch.ones(2, requires_grad=True), minitorch.ones(2)
+    for _ in range(2):
+        identity(x).backward(seed)
+    assert seed.tolist() == [1, 1] and x.grad.tolist() == [2, 2]
 
 
 def test_two_leaves_that_get_one_gradient_do_not_share_it(device):

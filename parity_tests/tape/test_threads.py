@@ -101,7 +101,7 @@ def test_two_first_gradients_that_arrive_at_once_both_count():
                 other.join(timeout=1)  # it cannot finish, if it must wait for this one
             return super().run(op, args, kwargs)
 
-    loss, seed = x + 0, minitorch.ones(2)
+    loss, seed = x + 0, minitorch.ones(2)  # the seed itself arrives, so it is copied
     with Pause():
         loss.backward(seed)
     other.join()

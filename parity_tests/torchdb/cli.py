@@ -173,6 +173,8 @@ def main(argv=None):
         return 0
 
     warnings.simplefilter("ignore")
+    if options.device != "cpu":  # the oracle is a CPU, which never rounds a convolution to TF32
+        subject.module.backends.cudnn.allow_tf32 = False
     report, unreached = score(entries, subject, options, deadline)
     report.print(options.suite, unreached)
     good, *others = report.counts()

@@ -7,6 +7,8 @@ which multiplies as it goes and is quick along short axes. Arrays are
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from minitorch import Tensor
@@ -29,8 +31,8 @@ from minitorch.nn.functional.standardize import Sets, Triple
 BLOCK = 1024  # einsum adds one term after another, and in float32 more than these would drift
 
 
-def _suits(sets: Sets) -> bool:
-    return 0 not in sets.shape and not are_short_rows(sets)
+def _suits(*arguments: Any) -> bool:
+    return has_elements(*arguments) and not are_short_rows(*arguments)
 
 
 def _sums(*factors: Array) -> Array:
@@ -69,7 +71,7 @@ def _spread(values: Array, x: Array) -> Array:
     return sample
 
 
-@tuned(standardize.native_layer_norm, "cpu", when=lambda *arguments: _suits(arguments[-2]))
+@tuned(standardize.native_layer_norm, "cpu", when=_suits)
 @tuned(standardize.native_group_norm, "cpu", when=has_elements)
 @tuned(standardize.native_batch_norm, "cpu", when=has_elements)
 def forward(input: Tensor, weight: Tensor | None, bias: Tensor | None, sets: Sets, eps: float) -> Triple:
@@ -89,7 +91,7 @@ def forward(input: Tensor, weight: Tensor | None, bias: Tensor | None, sets: Set
     return as_result(y, input, sets), wrap(mean), wrap(var)
 
 
-@tuned(standardize._norm_backward, "cpu", when=lambda *arguments: _suits(arguments[-2]))
+@tuned(standardize._norm_backward, "cpu", when=_suits)
 def backward(
     grad: Tensor, input: Tensor, weight: Tensor | None, mean: Tensor, var: Tensor, sets: Sets, eps: float
 ) -> Triple:

@@ -5,6 +5,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from minitorch import Tensor
@@ -20,8 +22,9 @@ LONGEST = 4096  # elements of a row; in float32 the sum of more would drift
 ROWS_AT_ONCE = 1024  # and so would that of a longer column
 
 
-def are_short_rows(sets: Sets) -> bool:
-    """Whether the kernels here apply."""
+def are_short_rows(*arguments: Any) -> bool:
+    """Whether each set is one row of at most `LONGEST` elements."""
+    *tensors, sets, eps = arguments
     rows, groups, width, positions = sets.shape
     return groups == positions == 1 and rows > 0 and 0 < width <= LONGEST and not sets.across_batch
 
@@ -31,7 +34,7 @@ def _as_rows(tensor: Tensor, width: int) -> Array:
     return np.ascontiguousarray(widened(tensor._array)).reshape(-1, width)
 
 
-@tuned(standardize.native_layer_norm, "cpu", when=lambda *arguments: are_short_rows(arguments[-2]))
+@tuned(standardize.native_layer_norm, "cpu", when=are_short_rows)
 def forward(input: Tensor, weight: Tensor | None, bias: Tensor | None, sets: Sets, eps: float) -> Triple:
     width = sets.shape[2]
     x = _as_rows(input, width)
@@ -52,7 +55,7 @@ def forward(input: Tensor, weight: Tensor | None, bias: Tensor | None, sets: Set
     return as_result(y, input, sets), wrap(mean.reshape(-1, 1, 1, 1)), wrap(var.reshape(-1, 1, 1, 1))
 
 
-@tuned(standardize._norm_backward, "cpu", when=lambda *arguments: are_short_rows(arguments[-2]))
+@tuned(standardize._norm_backward, "cpu", when=are_short_rows)
 def backward(
     grad: Tensor, input: Tensor, weight: Tensor | None, mean: Tensor, var: Tensor, sets: Sets, eps: float
 ) -> Triple:

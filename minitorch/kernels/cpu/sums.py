@@ -1,7 +1,7 @@
 """Sums as products with a vector of ones, which BLAS computes several times faster than NumPy adds.
 
 BLAS adds in float32, one term after another, and the error grows with their number. So it gets short runs
-only, and many totals are added in float64. PyTorch's `SumKernel.cpp` also sums in stages.
+only. Their totals, if there are many, are added in float64. PyTorch's `SumKernel.cpp` also sums in stages.
 """
 
 from __future__ import annotations
