@@ -13,6 +13,7 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, cast
 
+from minitorch.core import dtypes
 from minitorch.core import strides as layouts
 from minitorch.core.size import Shape
 from minitorch.core.strides import Geometry
@@ -220,9 +221,17 @@ def _sum_by_cell(values: Tensor, geometry: Geometry, cells: int) -> Tensor:
 
 
 def _unfold_backward(grad: Tensor, input_shape: Shape, dimension: int, size: int, step: int) -> Tensor:
-    """An element gets the sum of its gradients in all the windows that show it."""
-    blank = grad.new_empty(input_shape)
-    return _sum_by_cell(grad, unfold(blank, dimension, size, step)._geometry, blank.numel()).view(input_shape)
+    """An element gets the sum of its gradients in all the windows that show it.
+
+    One `add_` must not meet a cell twice. So it takes one window, or `step` places of every window.
+    """
+    total = grad.new_zeros(input_shape, dtype=dtypes.widened(grad.dtype))
+    windows, dim = unfold(total, dimension, size, step), wrap_dim(dimension, len(input_shape))
+    along, at_once = (dim, 1) if windows.shape[dim] * step < size else (-1, step)  # whichever takes fewer
+    for start in range(0, windows.shape[along], at_once):
+        length = min(at_once, windows.shape[along] - start)
+        windows.narrow(along, start, length).add_(grad.narrow(along, start, length))
+    return total.to(grad.dtype)
 
 
 @primitive(view=True, input=_unfold_backward)

@@ -17,6 +17,7 @@ from types import ModuleType
 import minitorch
 from minitorch._compat.missing import why_missing
 from minitorch.core.state import settings
+from minitorch.nn import init
 from minitorch.runner import metadata
 from minitorch.runner.furnishing import empty_module, furnish, furnishing_spec
 from minitorch.serialization.names import minitorch_module
@@ -69,6 +70,8 @@ def alias_as_torch() -> None:
     if _WORKERS not in sys.path:
         sys.path.insert(1, _WORKERS)
     settings.package_name = "torch"
+    for function in init.constant_, init.uniform_, init.normal_, init.kaiming_uniform_:
+        function.__module__ = "torch.nn.init"  # by which Lightning's `empty_init` knows what to skip
     vars(minitorch)["__version__"] = MIRRORED_VERSION
     _register_aliases()
 

@@ -31,6 +31,8 @@ GREEDY = {
     "matrix times batch": (lambda a, x: a @ x, (400, 400), (100, 400, 2)),
     "batch of one": (lambda a, x: x.mT @ a + (a @ x).mT, (1, 400, 400), (100, 400, 2)),
     "mixture": (mixture_density, (2, 128, 128), (500, 2, 128)),
+    "many windows": (lambda x: x.unfold(1, 100, 1).sum(), (250, 1000)),
+    "few long windows": (lambda x: x.unfold(0, 9800, 4).sum(), (10000, 25)),
     "bilinear": (lambda x, w: F.bilinear(x, x, w), (500, 200), (1, 200, 200)),
     "embedding_bag": (lambda w: F.embedding_bag(minitorch.randint(99, (400, 100)), w), (99, 400)),
     "embedding_bag, weighted": (

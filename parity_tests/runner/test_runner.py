@@ -194,3 +194,20 @@ def test_the_version_compares_as_torchs_does(other):
     for compare in (operator.lt, operator.le, operator.eq, operator.ge, operator.gt):
         assert compare(MIRRORED_VERSION, other) == compare(TheirVersion("2.13.0"), other)
     assert operator.ne(MIRRORED_VERSION, other) is not operator.eq(MIRRORED_VERSION, other)
+
+
+def test_a_mode_can_skip_initialisation_by_its_module(python):
+    script = """
+        import torch
+        class Skip(torch.overrides.TorchFunctionMode):
+            def __torch_function__(self, func, types, args=(), kwargs=None):
+                if getattr(func, "__module__", None) == "torch.nn.init":
+                    return kwargs["tensor"]
+                return func(*args, **(kwargs or {}))
+        torch.manual_seed(0)
+        with Skip():
+            torch.nn.Linear(3, 3), torch.nn.Embedding(3, 3)
+            print(torch.nn.init.constant_(torch.zeros(1), 7).item(), torch.randint(10**6, ()).item())
+    """
+    status, printed, _ = python("-m", "minitorch", "skip.py", files={"skip.py": script})
+    assert (status, printed) == python("skip.py")[:2] and printed.startswith("0.0 ")

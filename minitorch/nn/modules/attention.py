@@ -78,7 +78,7 @@ class MultiheadAttention(Module):
                 init.xavier_uniform_(weight)
         for bias in (self.in_proj_bias, self.out_proj.bias):
             if bias is not None:
-                init.zeros_(bias)
+                init.constant_(bias, 0.0)
         for extra_token in (self.bias_k, self.bias_v):
             if extra_token is not None:
                 init.xavier_normal_(extra_token)
