@@ -117,6 +117,7 @@ _LAZY_NAMES = {
     "hann_window": "_spectrograms",
     "is_autocast_enabled": "amp.autocast_mode",
     "istft": "_spectrograms",
+    "kaiser_window": "_spectrograms",
     "load": "serialization",
     "pairwise_distance": "nn.functional",
     "save": "serialization",
@@ -137,6 +138,7 @@ if TYPE_CHECKING:
     from minitorch import export as export, func as func, onnx as onnx, vision as vision
     from minitorch._spectrograms import blackman_window as blackman_window, hann_window as hann_window
     from minitorch._spectrograms import hamming_window as hamming_window, istft as istft, stft as stft
+    from minitorch._spectrograms import kaiser_window as kaiser_window
     from minitorch.compiler import compile as compile
     from minitorch import cpu as cpu
     from minitorch.cpu import get_device_module as get_device_module

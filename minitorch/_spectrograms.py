@@ -16,27 +16,36 @@ import math
 from collections.abc import Sequence
 from typing import Unpack
 
+import numpy as np
+
 from minitorch import fft
 from minitorch._autocast import autocasts
 from minitorch._runtime.warning import warn
 from minitorch._tensor import Tensor
 from minitorch.core import dtypes
+from minitorch.core.devices import device as Device
 from minitorch.dispatch import composite
 from minitorch.nn.functional import pad
 from minitorch.ops.complex_numbers import view_as_real
 from minitorch.ops.creation import Options, arange, placement, with_options
 from minitorch.ops.fourier import resized
+from minitorch.ops.from_data import tensor
 
-__all__ = ["blackman_window", "hamming_window", "hann_window", "istft", "stft"]
+__all__ = ["blackman_window", "hamming_window", "hann_window", "istft", "kaiser_window", "stft"]
 
 
-def _sum_of_cosines(weights: Sequence[float], length: int, periodic: bool, options: Options) -> Tensor:
-    """A periodic window is a symmetric one of one more sample, less the last: copies of it add up evenly."""
+def _placement(length: int, options: Options) -> tuple[dtypes.dtype, Device]:
     dtype, device = placement(options)
     if length < 0 or not dtype.is_inexact:
         raise RuntimeError(
             f"a window needs window_length >= 0 and a floating point dtype, not {length} and {dtype}"
         )
+    return dtype, device
+
+
+def _sum_of_cosines(weights: Sequence[float], length: int, periodic: bool, options: Options) -> Tensor:
+    """A periodic window is a symmetric one of one more sample, less the last: copies of it add up evenly."""
+    dtype, device = _placement(length, options)
     angles = arange(length, dtype=dtypes.float64, device=device)
     if length <= 1:
         return with_options((angles + 1).to(dtype), options)
@@ -67,6 +76,16 @@ def hamming_window(
 def blackman_window(window_length: int, periodic: bool = True, **options: Unpack[Options]) -> Tensor:
     """A narrower window than Hann's, which leaks less into far frequencies and blurs near ones more."""
     return _sum_of_cosines((0.42, -0.5, 0.08), window_length, periodic, options)
+
+
+@composite
+def kaiser_window(
+    window_length: int, periodic: bool = True, beta: float = 12.0, **options: Unpack[Options]
+) -> Tensor:
+    """A window whose width is a setting: the larger `beta`, the narrower."""
+    dtype, device = _placement(window_length, options)
+    length = window_length + 1 if periodic and window_length > 1 else window_length
+    return with_options(tensor(np.kaiser(length, beta)[:window_length], dtype=dtype, device=device), options)
 
 
 def _hop_and_window(

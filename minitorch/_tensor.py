@@ -540,6 +540,8 @@ class Tensor(TensorProperties):
     isclose = comparison.isclose
     isfinite = comparison.isfinite
     isinf = comparison.isinf
+    isneginf = comparison.isneginf
+    isposinf = comparison.isposinf
     isnan = comparison.isnan
     le = less_equal = comparison.le
     le_ = less_equal_ = inplace(comparison.le)

@@ -43,6 +43,7 @@ class Tracer(Mode):
     def __init__(self, give_up: Callable[[str], None]) -> None:
         self.give_up = give_up
         self.recording = True
+        self.is_exporting = False
         self.nodes: list[Node] = []
         self.inputs: dict[Value, Tensor] = {}
         self.uses_offsets = False  # whether the trace holds only for inputs that start where these did

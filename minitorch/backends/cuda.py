@@ -6,11 +6,12 @@ TF32 is float32 with 10 of its 23 bits of fraction. GPUs since 2020 multiply mat
 from __future__ import annotations
 
 import warnings
+from contextlib import AbstractContextManager, nullcontext
 from importlib.util import find_spec
 
 from minitorch.core.state import settings
 
-__all__ = ["is_built", "matmul"]
+__all__ = ["is_built", "matmul", "sdp_kernel"]
 
 
 class MatmulFlags:
@@ -48,6 +49,16 @@ matmul = MatmulFlags()
 def is_built() -> bool:
     """Whether CuPy is installed. There may still be no GPU."""
     return find_spec("cupy") is not None
+
+
+def sdp_kernel(
+    enable_flash: bool = True,
+    enable_math: bool = True,
+    enable_mem_efficient: bool = True,
+    enable_cudnn: bool = True,
+) -> AbstractContextManager[None]:
+    """The older spelling of `nn.attention.sdpa_kernel`, and like it only a hint."""
+    return nullcontext()
 
 
 def set_float32_matmul_precision(precision: str) -> None:

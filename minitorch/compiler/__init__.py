@@ -33,7 +33,16 @@ from minitorch.core.state import state
 from minitorch.nn import Module
 from minitorch.nn.modules import hooks
 
-__all__ = ["Explanation", "Unsupported", "compile", "disable", "explain", "is_compiling", "reset"]
+__all__ = [
+    "Explanation",
+    "Unsupported",
+    "compile",
+    "disable",
+    "explain",
+    "is_compiling",
+    "is_exporting",
+    "reset",
+]
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -125,6 +134,11 @@ class _Disabled(OptimizedModule):
 def is_compiling() -> bool:
     """Whether the code that asks is being traced."""
     return any(isinstance(mode, Tracer) and mode.recording for mode in state.modes)
+
+
+def is_exporting() -> bool:
+    """Whether the code that asks is being traced by `export`."""
+    return any(isinstance(mode, Tracer) and mode.is_exporting for mode in state.modes)
 
 
 def reset() -> None:

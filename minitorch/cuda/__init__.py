@@ -1,5 +1,8 @@
 """GPUs, through CuPy, like `torch.cuda`. Importing this does not import CuPy."""
 
+from typing import TYPE_CHECKING
+
+from minitorch._compat.missing import missing_attribute as _missing_attribute
 from minitorch._compat.old_spellings import tensortype as _tensortype
 from minitorch._runtime.cuda import OutOfMemoryError as OutOfMemoryError
 from minitorch.core import dtypes
@@ -7,6 +10,7 @@ from minitorch.cuda import amp as amp
 from minitorch.cuda.devices import *
 from minitorch.cuda.memory import *
 from minitorch.cuda.random import *
+from minitorch.cuda.random import _default_generators
 from minitorch.cuda.streams import *
 
 BoolTensor = _tensortype(dtypes.bool_, "cuda")
@@ -19,3 +23,10 @@ HalfTensor = _tensortype(dtypes.float16, "cuda")
 BFloat16Tensor = _tensortype(dtypes.bfloat16, "cuda")
 FloatTensor = _tensortype(dtypes.float32, "cuda")
 DoubleTensor = _tensortype(dtypes.float64, "cuda")
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name):
+        if name == "default_generators":  # a tuple that fills once CUDA has started
+            return _default_generators()
+        raise _missing_attribute(__name__, name)

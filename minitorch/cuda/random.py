@@ -7,8 +7,8 @@ from collections.abc import Iterable
 
 from minitorch import Tensor
 from minitorch.core.devices import DeviceLike
-from minitorch.cuda.devices import device_count, is_available, resolve_gpu
-from minitorch.ops.generator import generator_for, seed_other_devices
+from minitorch.cuda.devices import device_count, is_available, is_initialized, resolve_gpu
+from minitorch.ops.generator import Generator, generator_for, seed_other_devices
 
 __all__ = [
     "get_rng_state",
@@ -21,6 +21,11 @@ __all__ = [
     "set_rng_state",
     "set_rng_state_all",
 ]
+
+
+def _default_generators() -> tuple[Generator, ...]:
+    count = device_count() if is_initialized() else 0
+    return tuple(generator_for(resolve_gpu(index)) for index in range(count))
 
 
 def manual_seed(seed: int) -> None:

@@ -24,6 +24,7 @@ from minitorch.distributions.dirichlet import Dirichlet
 from minitorch.distributions.distribution import Distribution
 from minitorch.distributions.exponential import Exponential
 from minitorch.distributions.gamma import Gamma
+from minitorch.distributions.gumbel import Gumbel
 from minitorch.distributions.independent import Independent
 from minitorch.distributions.kl import kl_divergence, register_kl
 from minitorch.distributions.laplace import Laplace
@@ -57,6 +58,7 @@ __all__ = [
     "ExpTransform",
     "Exponential",
     "Gamma",
+    "Gumbel",
     "Independent",
     "Laplace",
     "LogNormal",

@@ -43,7 +43,7 @@ class Recorder(Tracer):
 
     def __init__(self, lenient: bool, reader: SizeReader) -> None:
         super().__init__(self.complain)
-        self.lenient, self.reader = lenient, reader
+        self.lenient, self.is_exporting, self.reader = lenient, not lenient, reader
         self.sizes_before_last_op = 0  # how many the model had read by then
         self.constants: list[Value] = []
         self.arguments: list[Value] = []

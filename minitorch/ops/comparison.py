@@ -13,6 +13,7 @@ from minitorch.core.tensor_base import TensorBase
 from minitorch.dispatch import COMPLEX, POINTWISE, Out, composite, primitive
 from minitorch.ops.logic import logical_or
 from minitorch.ops.numbers import check_numbers, saturated
+from minitorch.ops.out_argument import deliver
 
 if TYPE_CHECKING:
     from minitorch._tensor import Tensor
@@ -35,6 +36,8 @@ __all__ = [
     "isfinite",
     "isinf",
     "isnan",
+    "isneginf",
+    "isposinf",
     "le",
     "less",
     "less_equal",
@@ -99,6 +102,18 @@ def isinf(input: Tensor) -> Tensor:
 def isfinite(input: Tensor) -> Tensor:
     """Which elements are neither infinite nor NaN."""
     return elementwise("isfinite", input, predicate=True)
+
+
+@composite
+def isneginf(input: Tensor, *, out: Out = None) -> Tensor:
+    """Which elements are minus infinity, as the scores of forbidden tokens are."""
+    return deliver(isinf(input) & lt(input, 0), out)
+
+
+@composite
+def isposinf(input: Tensor, *, out: Out = None) -> Tensor:
+    """Which elements are plus infinity."""
+    return deliver(isinf(input) & gt(input, 0), out)
 
 
 @composite

@@ -15,8 +15,9 @@ from minitorch.core import strides as layouts
 from minitorch.core.memory_formats import contiguous_format
 from minitorch.core.size import Dims, Size
 from minitorch.core.tensor_base import new_tensor
-from minitorch.dispatch import composite
+from minitorch.dispatch import Out, composite
 from minitorch.ops import views
+from minitorch.ops.out_argument import deliver
 from minitorch.ops.sizes import as_ints, as_shape, replaced, wrap_dim, wrap_dims
 
 if TYPE_CHECKING:
@@ -26,6 +27,7 @@ __all__ = [
     "broadcast_shapes",
     "broadcast_tensors",
     "broadcast_to",
+    "expand_copy",
     "flatten",
     "moveaxis",
     "movedim",
@@ -185,6 +187,12 @@ def expand_as(input: Tensor, other: Tensor) -> Tensor:
 def broadcast_to(input: Tensor, size: Sequence[int]) -> Tensor:
     """NumPy's name for `expand`."""
     return expand(input, size)
+
+
+@composite
+def expand_copy(input: Tensor, size: Sequence[int], *, out: Out = None) -> Tensor:
+    """`expand` into new memory, where each element has a cell of its own."""
+    return deliver(expand(input, size).clone(memory_format=contiguous_format), out)
 
 
 def broadcast_shapes(*shapes: Sizes) -> Size:

@@ -11,6 +11,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from minitorch.core.dtypes import bool_
 from minitorch.core.state import state
 from minitorch.tape import history
 from minitorch.tape.node import Grads, Node
@@ -22,6 +23,16 @@ if TYPE_CHECKING:
 def no_gradient(grad: Tensor) -> Tensor:
     """The derivative of an op that overwrites its input, or whose graph is flat almost everywhere."""
     return grad.new_zeros(grad.shape)
+
+
+def flat_in(input: Tensor, grad: Tensor) -> Tensor:
+    """A gradient that a mask of `input` has picked. A mask has no history, so this ties the two together.
+
+    The second derivative is then zero. Without the tie it would be an error: "does not require grad".
+    """
+    if not (state.grad_enabled and input.requires_grad):
+        return grad
+    return grad.where(input.new_ones((), dtype=bool_), input)
 
 
 class NoDerivative(Node):

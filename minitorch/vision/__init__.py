@@ -13,9 +13,9 @@ try:
 except ModuleNotFoundError:
     raise ModuleNotFoundError("minitorch.vision needs Pillow: pip install pillow", name="PIL") from None
 
-from minitorch.vision import datasets, io, models, transforms, utils
+from minitorch.vision import datasets, io, models, ops, transforms, utils
 
-__all__ = ["datasets", "io", "models", "transforms", "utils"]
+__all__ = ["datasets", "io", "models", "ops", "transforms", "utils"]
 __version__ = _TorchVersion("0.28.0")  # of the torchvision that this mirrors
 
 if not TYPE_CHECKING:

@@ -114,3 +114,40 @@ def test_second_derivatives_of_logcumsumexp_stay_finite(lib, device):
     x = lib.tensor([1.0, 900, 899, 0], dtype=lib.float64, device=device, requires_grad=True)
     (slopes,) = lib.autograd.grad(x.logcumsumexp(0).sum(), x, create_graph=True)
     return lib.autograd.grad(slopes.square().sum(), x)
+
+
+@same_as_torch
+def test_the_older_way_to_choose_a_kernel_for_attention(lib, device):
+    x = lib.randn(1, 2, 3, 4).to(device)
+    with lib.backends.cuda.sdp_kernel(enable_flash=False, enable_math=True, enable_mem_efficient=False):
+        return lib.nn.functional.scaled_dot_product_attention(x, x, x)
+
+
+def test_the_default_generators_are_those_of_the_gpus(device):
+    minitorch.ones(1, device=device)
+    generators = minitorch.cuda.default_generators
+    assert len(generators) == minitorch.cuda.device_count() * minitorch.cuda.is_initialized()
+    if device != "cpu":
+        generators[0].manual_seed(17)
+        assert minitorch.cuda.initial_seed() == 17
+
+
+@same_as_torch
+def test_a_model_can_ask_whether_it_is_exported(lib, device):
+    class Asks(lib.nn.Module):
+        def forward(self, x):
+            return x + float(lib.compiler.is_exporting())
+
+    x = lib.zeros(2, device=device)
+    return Asks()(x), lib.export.export(Asks(), (x,)).module()(x), lib.jit.trace(Asks(), x)(x)
+
+
+@pytest.mark.parametrize(
+    "layer", ["LeakyReLU", "ReLU6", "Hardtanh", "Hardshrink", "Softshrink", "PReLU", "Threshold"]
+)
+@same_as_torch
+def test_a_gradient_penalty_reaches_what_lies_before_a_kink(lib, device, layer):
+    activation = getattr(lib.nn, layer)(*[0.1, 2] if layer == "Threshold" else []).to(device)
+    x = lib.linspace(-2, 2, 6, device=device).requires_grad_()
+    (slope,) = lib.autograd.grad(activation(x).sum(), x, create_graph=True)
+    return slope, lib.autograd.grad(slope.square().sum(), x)

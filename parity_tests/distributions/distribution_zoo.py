@@ -58,6 +58,7 @@ ZOO = {
     "OneHotCategorical": lambda d, n: d.OneHotCategorical(n.positive(2, 4)),
     "OneHotCategoricalStraightThrough": lambda d, n: d.OneHotCategoricalStraightThrough(logits=n.real(2, 4)),
     "Exponential": lambda d, n: d.Exponential(n.positive(2, 3)),
+    "Gumbel": lambda d, n: d.Gumbel(n.real(2, 1), n.positive(3)),
     "Laplace": lambda d, n: d.Laplace(n.real(2, 1), n.positive(3)),
     "LogNormal": lambda d, n: d.LogNormal(n.real(2, 1), n.between(0.3, 0.5, 3)),
     "Gamma": lambda d, n: d.Gamma(n.positive(2, 1), n.positive(3)),

@@ -6,6 +6,7 @@ from minitorch._compat.missing import explain_attributes as _explain_attributes
 from minitorch.nn.functional.activation import *
 from minitorch.nn.functional.attention import *
 from minitorch.nn.functional.convolution import *
+from minitorch.nn.functional.ctc import *
 from minitorch.nn.functional.distance import *
 from minitorch.nn.functional.dropout import *
 from minitorch.nn.functional.embedding import *

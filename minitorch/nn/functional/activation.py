@@ -18,6 +18,7 @@ from minitorch.core.elementwise import elementwise
 from minitorch.dispatch import POINTWISE, Out, composite, fused, primitive
 from minitorch.nn.functional.precision import rounded_once, widened
 from minitorch.ops.numbers import floats_only
+from minitorch.ops.underivable import flat_in
 
 __all__ = [
     "celu", "celu_", "elu", "elu_", "gelu", "glu", "gumbel_softmax", "hardshrink", "hardsigmoid", "hardswish",
@@ -60,7 +61,10 @@ def tanh(input: Tensor) -> Tensor:
     return input.tanh()
 
 
-@primitive(tags=POINTWISE, input=lambda grad, input, threshold: grad.masked_fill(input <= threshold, 0))
+@primitive(
+    tags=POINTWISE,
+    input=lambda grad, input, threshold: flat_in(input, grad.masked_fill(input <= threshold, 0)),
+)
 def _threshold(input: Tensor, threshold: float, value: float, *, out: Out = None) -> Tensor:
     return elementwise(lambda xp, x: xp.where(x <= threshold, x.dtype.type(value), x), input, out=out)
 
@@ -74,10 +78,11 @@ def threshold(input: Tensor, threshold: float, value: float, inplace: bool = Fal
     return (threshold_ if inplace else _threshold)(input, threshold, value)
 
 
-@primitive(
-    tags=POINTWISE,
-    input=lambda grad, input, min_val, max_val: grad.masked_fill((input <= min_val) | (input >= max_val), 0),
-)
+def _hardtanh_grad(grad: Tensor, input: Tensor, min_val: float, max_val: float) -> Tensor:
+    return flat_in(input, grad.masked_fill((input <= min_val) | (input >= max_val), 0))
+
+
+@primitive(tags=POINTWISE, input=_hardtanh_grad)
 def _hardtanh(input: Tensor, min_val: float = -1.0, max_val: float = 1.0, *, out: Out = None) -> Tensor:
     if not input.is_floating_point():
         min_val, max_val = int(min_val), int(max_val)
@@ -104,7 +109,8 @@ def relu6(input: Tensor, inplace: bool = False) -> Tensor:
 
 
 @primitive(
-    tags=POINTWISE, input=lambda grad, input, negative_slope: grad.where(input > 0, grad * negative_slope)
+    tags=POINTWISE,
+    input=lambda grad, input, negative_slope: flat_in(input, grad.where(input > 0, grad * negative_slope)),
 )
 def _leaky_relu(input: Tensor, negative_slope: float = 0.01, *, out: Out = None) -> Tensor:
     return _of_floats("leaky_relu", lambda xp, x: xp.where(x > 0, x, x * negative_slope), input, out)
@@ -121,7 +127,7 @@ def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = Fals
 
 @primitive(
     tags=POINTWISE,
-    input=lambda grad, input, weight: grad.where(input > 0, grad * weight),
+    input=lambda grad, input, weight: flat_in(input, grad.where(input > 0, grad * weight)),
     weight=lambda grad, input: (grad * input).masked_fill(input >= 0, 0),
 )
 def _prelu_kernel(input: Tensor, weight: Tensor) -> Tensor:
@@ -337,7 +343,7 @@ def logsigmoid(input: Tensor) -> Tensor:
 
 
 def _shrink_grad(grad: Tensor, input: Tensor, lambd: float) -> Tensor:
-    return grad.masked_fill(input.abs() <= lambd, 0)
+    return flat_in(input, grad.masked_fill(input.abs() <= lambd, 0))
 
 
 @primitive(tags=POINTWISE, input=_shrink_grad)

@@ -98,7 +98,7 @@ RECORDS: list[Record] = [
     ),
     *(
         Op(f"{name}_window", _window, dtypes=WIDE_FLOATS, variants=False)
-        for name in ("hann", "hamming", "blackman")
+        for name in ("hann", "hamming", "blackman", "kaiser")
     ),
     _op("stft", _stft),
     _op("istft", _istft, _of_complex),

@@ -117,6 +117,21 @@ def _triplet(d: Draw) -> Sample:
     return inputs, d.some(margin=d.choice(2.1, 0.0), p=1.0, eps=0.05, swap=True)
 
 
+def _ctc(d: Draw) -> Sample:
+    """A text may be too long for its recording only with `zero_infinity`, or torch's gradient is NaN."""
+    samples, letters, moments = d.side(1, 3), d.integer(2, 4), d.integer(1, 7)
+    blank, zero_infinity = d.choice(0, letters - 1), d.boolean()
+    durations = [d.integer(1, moments) for _ in range(samples)]
+    lengths = [d.integer(0, 4 if zero_infinity else (each + 1) // 2) for each in durations]
+    rows = [[d.integer(0, letters - 2) + (blank == 0) for _ in range(4)] for _ in range(samples)]
+    end_to_end = [letter for row, length in zip(rows, lengths) for letter in row[:length]]
+    targets = d.constant(np.array(d.choice(rows, end_to_end), np.int64), "int64")
+    shape = (moments, letters) if samples == 1 and d.boolean() else (moments, samples, letters)
+    durations[0] += moments * d.rarely()
+    options = {"blank": blank, "zero_infinity": zero_infinity}
+    return [d.tensor(shape, low=-3, high=0), targets, tuple(durations), tuple(lengths)], options
+
+
 RECORDS: list[Record] = [
     *_both("mse_loss", "MSELoss", lambda d: (_pair(d), {})),
     *_both("l1_loss", "L1Loss", lambda d: (_pair(d), {})),
@@ -132,6 +147,7 @@ RECORDS: list[Record] = [
     *_both("kl_div", "KLDivLoss", _kl_div),
     *_both("poisson_nll_loss", "PoissonNLLLoss", _poisson),
     *_both("gaussian_nll_loss", "GaussianNLLLoss", _gaussian, legacy=False),
+    *_both("ctc_loss", "CTCLoss", _ctc, legacy=False),
     *_both("soft_margin_loss", "SoftMarginLoss", lambda d: _signed(d, 1)),
     *_both("multilabel_soft_margin_loss", "MultiLabelSoftMarginLoss", _multilabel),
     *_both("margin_ranking_loss", "MarginRankingLoss", lambda d: _signed(d, 2, margin=0.5)),

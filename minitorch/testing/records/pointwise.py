@@ -211,6 +211,8 @@ RECORDS: list[Record] = [
     pointwise("allclose", _plus(_pair, _tolerances)),
     pointwise("isnan", unary),
     pointwise("isinf", unary),
+    pointwise("isneginf", unary),
+    pointwise("isposinf", unary),
     pointwise("isfinite", unary),
     pointwise("logical_and", two_tensors),
     pointwise("logical_or", two_tensors),

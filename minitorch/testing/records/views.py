@@ -180,6 +180,7 @@ RECORDS: list[Record] = [
     Op("diagonal", _diagonal),
     Op("as_strided", _as_strided),
     Op("broadcast_to", _expand, sums=True),
+    Op("expand_copy", _expand),
     Op("Tensor.expand", lambda d: _unpacked(d, _expand(d))),
     Op("Tensor.expand_as", _expand_as),
     Op("split", _split),
