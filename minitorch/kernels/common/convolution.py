@@ -5,6 +5,7 @@ The columns are many times the size of the images, so a tuned kernel builds only
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -28,11 +29,14 @@ def tiles_of(images: Array, window: Window, budget: int, split_rows: bool = True
     column_bytes = images.shape[1] * math.prod(window.kernel) * images.itemsize
     columns = max(budget // column_bytes, MIN_TILE_COLUMNS)
     height, per_image = window.positions[0], math.prod(window.positions)
-    count = max(columns // per_image, 1)
+    runs = math.ceil(len(images) / max(columns // per_image, 1))
+    if 1 < runs < len(images):
+        runs += runs % 2  # an even number of like size, so that neither of two cores waits for the other
+    bounds = [len(images) * each // max(runs, 1) for each in range(runs + 1)]
     rows = math.ceil(height / max(per_image // columns, 1)) if split_rows else height
     return [
-        (slice(first, first + count), slice(top, min(top + rows, height)))
-        for first in range(0, len(images), count)
+        (slice(first, last), slice(top, min(top + rows, height)))
+        for first, last in itertools.pairwise(bounds)
         for top in range(0, height, rows)
     ]
 

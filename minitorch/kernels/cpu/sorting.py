@@ -19,6 +19,7 @@ from minitorch.ops.layouts import format_strides
 from minitorch.ops.sizes import replaced
 
 LARGE = 1024  # elements, below which the extra calls cost more than they save
+FEW = 4  # candidates, up to which comparing with each is quicker than NumPy's table
 
 
 def _is_large(input: Tensor, *others: object) -> bool:
@@ -128,3 +129,12 @@ def _is_one_sorted_row(rows: Tensor, values: Tensor, right: bool) -> bool:
 def bisect(rows: Tensor, values: Tensor, right: bool) -> Tensor:
     places = np.searchsorted(widened(rows._array), widened(values._array), "right" if right else "left")
     return wrap(places.astype(np.int64, copy=False))
+
+
+@tuned(searching._isin, "cpu", when=lambda input, candidates: candidates.numel() <= FEW)
+def isin(input: Tensor, candidates: Tensor) -> Tensor:
+    """One comparison for each candidate, as when a language model looks for the end of its text."""
+    found = np.zeros(input._shape, bool)
+    for candidate in candidates._array.flat:
+        found |= input._array == candidate
+    return wrap(found)
