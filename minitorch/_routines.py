@@ -39,7 +39,7 @@ class Routines:
 
     def matmul(self, left: Array, right: Array) -> Array:
         """A matrix product. Half precision is multiplied, and returned, in float32."""
-        left, right = _fit_for_blas(left), _fit_for_blas(right)
+        left, right = fit_for_blas(left), fit_for_blas(right)
         if left.shape[-1] > 2048 and left.dtype == np.float32 and _is_small_product(left, right):
             return np.matmul(left, right, dtype=np.float64).astype(np.float32)
         return np.matmul(left, right)
@@ -100,7 +100,7 @@ def _is_small_product(left: Array, right: Array) -> bool:
     return min(left.ndim, right.ndim) > 1 and bool(left.shape[-2] * left.shape[-1] * right.shape[-1] <= 10**6)
 
 
-def _fit_for_blas(array: Array) -> Array:
+def fit_for_blas(array: Array) -> Array:
     """BLAS needs whole rows or columns. Given other strides, NumPy before 2.3 loops in place of copying."""
     if array.itemsize > 2 and array.flags.forc:
         return array

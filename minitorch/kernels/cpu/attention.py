@@ -11,7 +11,9 @@ from __future__ import annotations
 import numpy as np
 
 from minitorch import Tensor
+from minitorch._routines import fit_for_blas
 from minitorch.core.backend import Array, widened
+from minitorch.core.devices import CPU
 from minitorch.core.dtypes import HALF_PRECISION
 from minitorch.core.dtypes import dtype as Dtype
 from minitorch.core.memory_formats import preserve_format
@@ -33,7 +35,7 @@ def forward(
     where, output, blocks = query.device.backend, _empty_like(query), _blocks(query, is_causal)
     for queries, keys in blocks:
         weights = _weights(query, key, bias, is_causal, scale, queries, keys)
-        output._array[:, :, queries] = where.matmul(weights.swapaxes(2, 3), value._array[:, :, keys])
+        _write_product(output._array[:, :, queries], weights.swapaxes(2, 3), value._array[:, :, keys])
     return _rounded(output, dtype), wrap(weights if len(blocks) == 1 else where.empty((0,), weights.dtype))
 
 
@@ -55,20 +57,29 @@ def backward(
         weights, is_first = kept._array, queries.start == 0
         if not weights.size:
             weights = _weights(query, key, bias, is_causal, scale, queries, keys)
-        _add(grad_value, keys, matmul(weights, grad._array[:, :, queries]), is_first)
+        _add_product(grad_value, keys, weights, grad._array[:, :, queries], is_first)
         grad_scores = matmul(value._array[:, :, keys], _scaled_columns(grad, queries, scale))
         _softmax_backward(grad_scores, weights)
-        _add(grad_key, keys, matmul(grad_scores, query._array[:, :, queries]), is_first)
-        grad_query[:, :, queries] = matmul(grad_scores.swapaxes(2, 3), key._array[:, :, keys])
+        _add_product(grad_key, keys, grad_scores, query._array[:, :, queries], is_first)
+        _write_product(grad_query[:, :, queries], grad_scores.swapaxes(2, 3), key._array[:, :, keys])
     return tuple(_rounded(each, dtype) for each in grads)
 
 
-def _add(total: Array, keys: slice, part: Array, is_first: bool) -> None:
+def _write_product(out: Array, left: Array, right: Array) -> None:
+    """BLAS can write rows that lie apart, as those of one head do, which saves a copy."""
+    if out.strides[-1] == out.itemsize and left.shape[-1] <= LONG_SUM:
+        np.matmul(fit_for_blas(left), fit_for_blas(right), out=out)
+    else:
+        out[...] = CPU.backend.matmul(left, right)
+
+
+def _add_product(total: Array, keys: slice, left: Array, right: Array, is_first: bool) -> None:
     """Add a block's share to a gradient. The first is written, which saves zeroing and reading the memory."""
     if is_first:
-        total[:, :, keys], total[:, :, part.shape[2] :] = part, 0
+        _write_product(total[:, :, keys], left, right)
+        total[:, :, left.shape[2] :] = 0
     else:
-        total[:, :, keys] += part
+        total[:, :, keys] += CPU.backend.matmul(left, right)
 
 
 def _blocks(query: Tensor, is_causal: bool) -> list[tuple[slice, slice]]:
