@@ -126,7 +126,7 @@ def retain_grad(tensor: Tensor) -> None:
     """Keep the gradient of a tensor that is not a leaf in its `.grad` too."""
     if not history.requires_grad(tensor):
         raise RuntimeError("can't retain_grad on Tensor that has requires_grad=False")
-    if (node := history.grad_fn(tensor)) is not None:
+    if not tensor._retains_grad and (node := history.grad_fn(tensor)) is not None:
         tensor._retains_grad = True
         node._retainers = (node._retainers or {}) | {tensor._output_nr: weakref.ref(tensor)}
 

@@ -47,3 +47,15 @@ def test_a_norm_far_from_zero_is_as_good_as_its_input(centre):
     with minitorch.use_plain_kernels(False):
         found, exact = F.layer_norm(x, (200,)), F.layer_norm(x.double(), (200,))
     np.testing.assert_allclose(found.numpy(), exact.numpy(), atol=1e-5)
+
+
+def test_the_gradient_of_a_query_does_not_drift_over_many_keys():
+    minitorch.manual_seed(0)
+    inputs = minitorch.rand(1, 2, 4, 3) / 100, *(minitorch.rand(2, 1, 2, 8200, 3) + 100)
+    grads = []
+    for dtype in (minitorch.float32, minitorch.float64):
+        query, key, value = (each.to(dtype, copy=True) for each in inputs)
+        with minitorch.use_plain_kernels(False):
+            F.scaled_dot_product_attention(query.requires_grad_(), key, value).sum().backward()
+        grads.append(query.grad.numpy())
+    np.testing.assert_allclose(*grads, atol=1e-4)

@@ -222,3 +222,13 @@ def test_a_mode_sees_forward_and_backward_in_its_own_thread():
 def test_a_formula_that_names_nothing_is_refused_at_definition():
     with pytest.raises(TypeError, match="'inptu'"):
         minitorch.dispatch.primitive(input=lambda grad, inptu: grad)(lambda input: input)
+
+
+@same_as_torch
+def test_asking_again_to_retain_a_gradient_does_nothing(lib, device):
+    base = lib.ones(2, device=device, requires_grad=True).clone()
+    row = base.unbind()[0]
+    row.retain_grad()
+    base.mul_(2)  # the row's history can no longer be rebuilt
+    row.retain_grad()
+    return row.retains_grad

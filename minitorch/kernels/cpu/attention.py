@@ -124,7 +124,9 @@ def _softmax(scores: Array, last_visible: int) -> None:
 
 def _softmax_backward(grad: Array, weights: Array) -> None:
     """Turn the gradient of the weights into that of the scores, in place."""
-    grad -= np.einsum("bhkq,bhkq->bhq", grad, weights)[:, :, None]
+    # The weights add up to 1, so a second round takes off what the rounding of a long sum has left.
+    for _ in range(1 if grad.shape[2] <= LONG_SUM else 2):
+        grad -= np.einsum("bhkq,bhkq->bhq", grad, weights)[:, :, None]
     grad *= weights
 
 
