@@ -126,8 +126,10 @@ def work(pipe: Connection, parcel: Parcel, worker_id: int, num_workers: int, bas
 def _listen(pipe: Connection, tasks: SimpleQueue[bytes], stopped: threading.Event) -> None:
     parent = multiprocessing.parent_process()
     assert parent is not None
+    # A process that joblib starts has no sentinel for its parent.
+    watched: list[Connection | int] = [pipe] if parent.sentinel is None else [pipe, parent.sentinel]
     with contextlib.suppress(EOFError, OSError):
-        while parent.sentinel not in wait([pipe, parent.sentinel]) and (message := pipe.recv_bytes()) != STOP:
+        while parent.sentinel not in wait(watched) and (message := pipe.recv_bytes()) != STOP:
             tasks.put(message)
     stopped.set()
     tasks.put(STOP)

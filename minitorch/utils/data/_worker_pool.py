@@ -54,7 +54,7 @@ class Worker:
 
     def receive(self, timeout: float | None) -> bytes | None:
         """The reply that has begun to arrive, or None if the worker stalls halfway through it."""
-        start, alarm = time.monotonic(), threading.Timer(timeout or 0, self.process.kill)
+        start, alarm = time.monotonic(), threading.Timer(timeout or 0, self.kill)
         if timeout:
             alarm.start()  # a read has no timeout of its own, but ends when the other side dies
         try:
@@ -65,6 +65,13 @@ class Worker:
             raise RuntimeError(self.obituary()) from None
         finally:
             alarm.cancel()
+
+    def kill(self) -> None:
+        """End the process, if it has not ended."""
+        try:
+            self.process.kill()
+        except AttributeError:  # joblib's processes can only be terminated
+            self.process.terminate()
 
     def obituary(self) -> str:
         self.process.join(GRACE_SECONDS)
@@ -177,7 +184,7 @@ class WorkerPool:
             yield
         except BaseException:
             for worker in self._workers:
-                worker.process.kill()
+                worker.kill()
             self._close()
             raise
 
@@ -194,7 +201,7 @@ def _stop(workers: list[Worker], owner_pid: int) -> None:
             worker.process.join(max(0.0, deadline - time.monotonic()))
     finally:
         for worker in workers:
-            worker.process.kill()  # does nothing if it has ended
+            worker.kill()
             worker.process.join()
             worker.pipe.close()
         workers.clear()

@@ -18,7 +18,8 @@ from loader_datasets import Apply, described
 import minitorch
 from minitorch.utils.data import DataLoader, TensorDataset, get_worker_info
 
-METHODS = multiprocessing.get_all_start_methods()
+# From Python 3.14 on, the list also has joblib's methods if an earlier test module has imported it.
+METHODS = [each for each in multiprocessing.get_all_start_methods() if not each.startswith("loky")]
 # The other start methods import the library afresh in every worker, so most of their tests are slow.
 EVERY_METHOD = [
     pytest.param(method, marks=[] if method == "fork" else pytest.mark.slow) for method in METHODS
@@ -296,3 +297,11 @@ def test_a_script_without_a_main_guard_fails_instead_of_hanging(tmp_path):
         _, errors = process.communicate(timeout=60)
     assert "exited unexpectedly" in errors
     assert '`if __name__ == "__main__":`' in errors
+
+
+@needs_fork
+def test_joblibs_way_to_start_processes():
+    context = pytest.importorskip("joblib.externals.loky.backend").get_context("loky")
+    options = {"num_workers": 1, "multiprocessing_context": context, "timeout": 60}
+    loader = minitorch.utils.data.DataLoader(range(4), 2, **options)
+    assert [batch.tolist() for batch in loader] == [[0, 1], [2, 3]]
