@@ -18,7 +18,10 @@ def _holds_alone(holder: object, field: str) -> bool:
 
 
 def is_sole_owner(tensor: Tensor) -> bool:
-    """Whether a new alias, which has no window yet, is the only way to its memory, and shows all of it."""
+    """Whether this tensor is the only way to its memory, and shows all of it.
+
+    Pass a fresh `alias`. A tensor that has been read holds the array itself too, and so counts as shared.
+    """
     if not (_holds_alone(tensor, "_storage") and _holds_alone(tensor._storage, "_memory")):
         return False
     storage, array = tensor._storage, tensor._storage._memory

@@ -26,13 +26,14 @@ def no_gradient(grad: Tensor) -> Tensor:
 
 
 def flat_in(input: Tensor, grad: Tensor) -> Tensor:
-    """A gradient that a mask of `input` has picked. A mask has no history, so this ties the two together.
+    """`grad` with the same values, but recorded as depending on `input` with a slope of zero.
 
-    The second derivative is then zero. Without the tie it would be an error: "does not require grad".
+    Leaky ReLU's gradient depends on `input` only through the mask `input > 0`, which has no history. Its
+    second derivative would then be an error ("does not require grad"), where it should be zero.
     """
     if not (state.grad_enabled and input.requires_grad):
         return grad
-    return grad.where(input.new_ones((), dtype=bool_), input)
+    return grad.where(input.new_ones((), dtype=bool_), input)  # it never picks `input`
 
 
 class NoDerivative(Node):

@@ -119,7 +119,7 @@ class BackwardPass:
                 self.consumers[child] -= 1
                 if self.consumers[child] == 0:
                     heapq.heappush(ready, (-child._position, next(arrival), child))
-            grad = None  # while this variable held the last gradient, a leaf would have to copy it
+            grad = None  # let go of the last gradient, or a leaf would think it shared and copy it
 
     def deliver(self, grad: Tensor, node: Node, output_nr: int) -> None:
         """Add a gradient to those that wait for `node`.

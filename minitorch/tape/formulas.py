@@ -84,7 +84,7 @@ class Derivatives:
         wanted: list[dtype | None] = []  # for each input that requires grad, its dtype
         for position in self.input_positions:
             input = args[position]
-            # A view also requires grad if its base has come to.
+            # For a view, ask its base too, which may have begun to require grad since the view was taken.
             if isinstance(input, TENSORS) and (
                 input._requires_grad or (input._view and requires_grad(input))
             ):

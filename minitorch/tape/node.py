@@ -134,8 +134,8 @@ class AccumulateGrad(Node):
     def _backward(self, grads: Grads, needs: Sequence[bool]) -> Grads:
         leaf = self.variable
         if grads[0] is not None and leaf._requires_grad:
-            is_wanted = leaf._grad is None and not self._post_hooks  # such a hook would see it afterwards
-            may_keep = is_wanted and _take_if_unshared(grads)
+            # Only a first gradient can be kept, and not one that this node's hooks will be handed later.
+            may_keep = leaf._grad is None and not self._post_hooks and _take_if_unshared(grads)
             accumulate(leaf, grads[0], in_place=not state.grad_enabled, may_keep=may_keep)
             for hook in list((leaf._post_accumulate_hooks or {}).values()):
                 if hook(leaf) is not None:
@@ -144,9 +144,9 @@ class AccumulateGrad(Node):
 
 
 def _take_if_unshared(grads: Grads) -> bool:
-    """Whether the gradient in the engine's list is ours alone. If it may be, put an alias in its place.
+    """Whether nothing else holds `grads[0]`. To find out, this swaps it for an alias in the engine's list.
 
-    It need not be: `a + b` sends one tensor to both its inputs, and a hook may have kept it.
+    Often something does: `a + b` sends one tensor to both its inputs, and a hook may have kept it.
     """
     if not isinstance(grads, list) or type(grads[0]) is not public.tensor:  # a caller's tuple, or a subclass
         return False

@@ -151,3 +151,12 @@ def test_a_gradient_penalty_reaches_what_lies_before_a_kink(lib, device, layer):
     x = lib.linspace(-2, 2, 6, device=device).requires_grad_()
     (slope,) = lib.autograd.grad(activation(x).sum(), x, create_graph=True)
     return slope, lib.autograd.grad(slope.square().sum(), x)
+
+
+@same_as_torch
+def test_a_text_too_long_for_its_recording_spoils_its_own_gradient_alone(lib, device):
+    scores = lib.arange(24.0, device=device).view(4, 2, 3).sin().requires_grad_()
+    texts = lib.tensor([[1, 1, 1], [1, 2, 0]], device=device)
+    losses = lib.nn.functional.ctc_loss(scores.log_softmax(2), texts, [3, 4], [3, 2], reduction="none")
+    losses.sum().backward()
+    return losses, scores.grad.isnan(), scores.grad.nan_to_num()

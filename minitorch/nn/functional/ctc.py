@@ -107,7 +107,11 @@ def ctc_loss(
     # Torch's gradient includes that of the total probability, which a `log_softmax` cancels.
     total = wide.exp().sum((0, 2))
     is_impossible = losses > -NEVER / 2  # as for a text that is longer than its recording
-    losses = (losses + (total - total.detach())).masked_fill(is_impossible, 0 if zero_infinity else math.inf)
+    losses = losses + (total - total.detach())
+    if zero_infinity:
+        losses = losses.masked_fill(is_impossible, 0)
+    else:  # a product, so that the gradient is not finite either, and a check for that skips the step
+        losses = losses * minitorch.ones_like(losses).masked_fill(is_impossible, math.inf)
     if reduction == "mean":
         losses = losses / lengths.clamp(min=1)
     return reduced(losses, reduction).to(log_probs.dtype)
